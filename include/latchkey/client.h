@@ -1,0 +1,54 @@
+/* Configuring, opening and closing a client. One client serves all threads of a process. */
+#ifndef LATCHKEY_CLIENT_H
+#define LATCHKEY_CLIENT_H
+
+#include <latchkey/status.h>
+
+typedef struct lk_config lk_config_t;
+
+/* A configuration holding the defaults. Not for use by two threads at once. */
+LK_API lk_config_t *lk_config_new(void);
+LK_API void lk_config_free(lk_config_t *config);
+
+/* Sets one setting; the last value given wins. Setting `url` also applies the settings in its
+ * query. LK_INVALID for an unknown key or a bad value, which changes nothing. */
+LK_API lk_status_t lk_config_set(lk_config_t *config, const char *key, const char *value);
+
+/* Applies the group [latchkey] of an INI file, wholly or, with LK_INVALID, not at all. */
+LK_API lk_status_t lk_config_load(lk_config_t *config, const char *path);
+
+typedef struct lk_setting_info {
+    const char *key;
+    const char *default_value; /* "" when there is none */
+    const char *accepts;       /* the range or the choices, in words */
+    const char *help;
+} lk_setting_info_t;
+
+/* Describes setting number `index`, from 0, in static strings. False past the last one. */
+LK_API bool lk_setting_info(size_t index, lk_setting_info_t *out);
+
+/* Connects and checks that the server can keep locks safely. Blocks for up to `timeout_ms`, and
+ * then for what is left of `restart_grace_ms` if the server has only just started. With
+ * `lazy_connect` it does no I/O.
+ * LK_INVALID, LK_UNAVAILABLE, LK_DENIED or LK_UNSUPPORTED on failure. */
+LK_API LK_MUST_CHECK lk_status_t lk_connect(const char *url, lk_client_t **out);
+LK_API LK_MUST_CHECK lk_status_t lk_connect_config(const lk_config_t *config, lk_client_t **out);
+
+/* Refuses new holds, wakes waiters with LK_CLOSED, and goes on renewing while it waits up to
+ * `drain_ms` for holders to release. LK_OK once none is left, else LK_TIMEOUT. */
+LK_API lk_status_t lk_shutdown(lk_client_t *client, int64_t drain_ms);
+
+/* Wakes waiters with LK_CLOSED, releases the calling thread's holds, lets pending callbacks finish
+ * and stops the client's threads. Any other hold may have someone at work under it, so it is
+ * reported lost and left to run out. Handles and holds stay safe to use and free; `client` itself
+ * must not be passed to a call again. */
+LK_API void lk_close(lk_client_t *client);
+
+/* With `callback_threads=0`, callbacks run in the application's own loop: when this descriptor is
+ * readable, call lk_run_callbacks(). The client owns the descriptor. -1 with any other setting. */
+LK_API int lk_callback_fd(lk_client_t *client);
+
+/* Runs the callbacks that are due on the calling thread, without blocking. Returns how many. */
+LK_API size_t lk_run_callbacks(lk_client_t *client);
+
+#endif

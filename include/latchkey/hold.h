@@ -1,0 +1,84 @@
+/* Holds as objects, for coroutines, event loops and work that moves between threads. They belong
+ * to no thread and are not reentrant. */
+#ifndef LATCHKEY_HOLD_H
+#define LATCHKEY_HOLD_H
+
+#include <latchkey/options.h>
+
+#define LK_RECEIPT_SIZE 96
+
+/* Waits as the options say (NULL: for ever, renewed). The results are those of lk_trylock(). */
+LK_API LK_MUST_CHECK lk_status_t lk_acquire(lk_lock_t *lock, const lk_options_t *options,
+                                            lk_hold_t **out);
+
+/* Ends and frees the hold whatever it returns. The results are those of lk_unlock(). */
+LK_API lk_status_t lk_release(lk_hold_t *hold);
+
+/* Runs once and never inside the call that asked for it: on the client's callback pool, or in
+ * lk_run_callbacks(). `hold` is NULL unless an acquire succeeded. */
+typedef void (*lk_done_cb)(lk_status_t status, lk_hold_t *hold, void *user_data);
+
+/* As lk_acquire(), without blocking. `done` gets the options' `user_data`, and runs if and only if
+ * this returns LK_OK. */
+LK_API LK_MUST_CHECK lk_status_t lk_acquire_async(lk_lock_t *lock, const lk_options_t *options,
+                                                  lk_done_cb done);
+
+/* As lk_release(), without blocking. `done` may be NULL. */
+LK_API void lk_release_async(lk_hold_t *hold, lk_done_cb done, void *user_data);
+
+/* Turns a write hold into a read hold in place, keeping its token; no writer gets in between. For
+ * a custom type, follows its `downgrade_from` and `downgrade_to`. LK_INVALID for any other mode.
+ * After LK_UNAVAILABLE the hold counts as downgraded and the library goes on telling Redis. */
+LK_API lk_status_t lk_downgrade(lk_hold_t *hold);
+
+/* No I/O. LK_OK, LK_LOST (final), or LK_UNAVAILABLE while the hold is in doubt because Redis has
+ * been out of reach for `restart_grace_ms`. */
+LK_API lk_status_t lk_hold_check(const lk_hold_t *hold);
+
+/* The fencing token: of two conflicting holds the later has the greater. It fits a signed 64-bit
+ * column. 0 in a format that has none. For a multi-lock, that of member 0. */
+LK_API uint64_t lk_hold_token(const lk_hold_t *hold);
+
+/* How long the hold stays valid with no further renewal; 0 once lost. */
+LK_API int64_t lk_hold_remaining_ms(const lk_hold_t *hold);
+
+/* A multi-lock's members in the order first listed, NULL past the last. Any other hold is its own
+ * only member. */
+LK_API const lk_hold_t *lk_hold_member(const lk_hold_t *hold, size_t index);
+
+/* Ends and frees the hold whatever it returns, except LK_INVALID and LK_UNSUPPORTED, and leaves its
+ * claim in Redis for `keep_ms`: for once-a-period jobs, or hand-over to a worker. `receipt`, which
+ * may be NULL, gets printable text for lk_adopt(). Not for multi-locks. */
+LK_API lk_status_t lk_detach(lk_hold_t *hold, int64_t keep_ms, char receipt[LK_RECEIPT_SIZE]);
+
+/* Takes over a detached claim with its token. A receipt works once: LK_LOST if it was used or has
+ * run out, LK_INVALID if it is malformed or belongs to another lock. */
+LK_API LK_MUST_CHECK lk_status_t lk_adopt(lk_lock_t *lock, const char *receipt,
+                                          const lk_options_t *options, lk_hold_t **out);
+
+typedef enum lk_reply_kind {
+    LK_REPLY_NIL,
+    LK_REPLY_INTEGER, /* exact up to 2^53 */
+    LK_REPLY_TEXT,    /* a string or a status */
+    LK_REPLY_JSON,    /* an array, as JSON in `text` */
+    LK_REPLY_MISSED   /* the command ran, but its reply was lost and was too long to keep */
+} lk_reply_kind_t;
+
+typedef struct lk_reply {
+    lk_reply_kind_t kind;
+    int64_t integer;
+    const char *text; /* `length` bytes and a NUL */
+    size_t length;
+} lk_reply_t;
+
+/* Runs one Redis command, atomically and only if the hold is still current, so that data in the
+ * same Redis needs no token logic. argv[1] is the command's key, which in a cluster shares the
+ * lock's hash tag. `lengths` may be NULL for C strings, and `reply` may be NULL.
+ * LK_LOST: it did not run. LK_INVALID: Redis refused it. LK_UNAVAILABLE: it ran once or not at all.
+ * For a multi-lock, pass the member that guards the data. */
+LK_API LK_MUST_CHECK lk_status_t lk_guarded_write(const lk_hold_t *hold, size_t argc,
+                                                  const char *const *argv, const size_t *lengths,
+                                                  lk_reply_t **reply);
+LK_API void lk_reply_free(lk_reply_t *reply);
+
+#endif

@@ -1,0 +1,87 @@
+/* A client's event loop: descriptors, timers and deferred tasks under the client's one mutex.
+ *
+ * Every function here but lk_loop_lock() needs the mutex, and every callback runs with it held, on
+ * the I/O thread or on a blocked caller that has borrowed the loop. Callbacks must not block. They
+ * may stop and free any timer, task or watch, their own too. A zeroed timer, task or watch is idle.
+ */
+#ifndef LK_BASE_LOOP_H
+#define LK_BASE_LOOP_H
+
+#include "base/clock.h"
+#include "base/error.h"
+#include "base/list.h"
+
+#include <pthread.h>
+#include <semaphore.h>
+
+typedef struct lk_loop lk_loop_t;
+
+/* Starts the I/O thread. `mutex` must outlive the loop. NULL on failure. */
+lk_loop_t *lk_loop_new(pthread_mutex_t *mutex, lk_error_t *error);
+
+/* Joins the I/O thread, dropping the mutex meanwhile. No callback runs afterwards. */
+void lk_loop_stop(lk_loop_t *loop);
+
+/* After lk_loop_stop(), or in a forked child after lk_loop_abandon(). */
+void lk_loop_free(lk_loop_t *loop);
+
+/* For a forked child: closes the loop's descriptors and those it watches, and nothing else. */
+void lk_loop_abandon(lk_loop_t *loop);
+
+/* Drops the mutex, and only then wakes the threads that were signalled under it. */
+void lk_loop_unlock(lk_loop_t *loop);
+void lk_loop_lock(lk_loop_t *loop);
+
+typedef struct lk_timer {
+    void (*fire)(struct lk_timer *timer);
+    size_t slot; /* the loop's; 0 while stopped */
+} lk_timer_t;
+
+/* Fires once, at `due` or soon after. Moves a timer that is running; LK_NEVER stops it. */
+void lk_timer_start(lk_loop_t *loop, lk_timer_t *timer, lk_time_t due);
+void lk_timer_stop(lk_loop_t *loop, lk_timer_t *timer);
+
+static inline bool lk_timer_is_running(const lk_timer_t *timer)
+{
+    return timer->slot != 0;
+}
+
+typedef struct lk_task {
+    lk_list_t hook; /* lk_list_remove() withdraws the task */
+    void (*run)(struct lk_task *task);
+} lk_task_t;
+
+/* Runs the task once the current work is done, never inside this call. Does nothing if it is
+ * queued already. */
+void lk_loop_defer(lk_loop_t *loop, lk_task_t *task);
+
+/* Runs the deferred tasks now, sparing the I/O thread a wake-up. Not for use in a callback. */
+void lk_loop_flush(lk_loop_t *loop);
+
+typedef struct lk_watch {
+    void (*ready)(struct lk_watch *watch, uint32_t events); /* may be spurious */
+    int fd;
+    uint32_t events; /* the loop's; 0 while not watched */
+    bool shared;     /* others use the descriptor too, so lk_loop_abandon() leaves it open */
+} lk_watch_t;
+
+/* Sets the EPOLL* events of interest. 0 ends the watch, and must come before close(). False, with
+ * errno, if the kernel refuses. */
+bool lk_loop_watch(lk_loop_t *loop, lk_watch_t *watch, uint32_t events);
+
+/* One blocked thread. Zero it, wait on it once, and let nothing refer to it afterwards. */
+typedef struct lk_sleeper {
+    struct lk_sleeper *next;
+    sem_t wake;
+    bool signalled;
+    bool asleep;
+} lk_sleeper_t;
+
+/* Blocks until lk_loop_signal(), and returns *without* the mutex. If `borrow` is set and nobody
+ * else is waiting, the caller runs the loop itself, which spares its reply a thread hop. */
+void lk_loop_wait(lk_loop_t *loop, lk_sleeper_t *sleeper, bool borrow);
+
+/* May come before the wait begins. A second signal does nothing. */
+void lk_loop_signal(lk_loop_t *loop, lk_sleeper_t *sleeper);
+
+#endif

@@ -1,0 +1,79 @@
+/* One connection to one server: socket, TLS, handshake, pipelined commands and backoff.
+ *
+ * Everything runs under the loop's mutex and nothing blocks. No callback runs from inside a
+ * function of this header. A callback may call any of them on any link, but must not free its own.
+ */
+#ifndef LK_NET_LINK_H
+#define LK_NET_LINK_H
+
+#include "base/loop.h"
+#include "base/settings.h"
+
+#include <hiredis/hiredis.h>
+
+typedef struct lk_link lk_link_t;
+typedef struct lk_tls lk_tls_t;
+
+/* Loads the certificates that the settings name, for all links of a client to share. It reads
+ * files, so it is called before the loop exists. LK_OK with NULL if the settings ask for no TLS. */
+lk_status_t lk_tls_new(const lk_settings_t *settings, lk_tls_t **out, lk_error_t *error);
+void lk_tls_free(lk_tls_t *tls);
+
+/* How to reach and greet a server. The pointers must outlive the link. */
+typedef struct lk_link_options {
+    lk_tls_t *tls;
+    const char *user;
+    const char *password;
+    int64_t database;
+    int64_t timeout_ms; /* for resolving, connecting and greeting together, and for each reply */
+} lk_link_options_t;
+
+/* Any of these may be NULL. */
+typedef struct lk_link_events {
+    void (*up)(void *owner);
+
+    /* An attempt failed or the connection ended, after each pending command has been completed.
+     * The error names the address. LK_UNAVAILABLE may pass; any other status needs a person. */
+    void (*down)(void *owner, const lk_error_t *error);
+
+    /* If set, this is a subscriber's link, and every array that arrives comes here: messages, and
+     * confirmations of (un)subscribing, asked for or not. So do errors, in order. */
+    void (*push)(void *owner, const redisReply *reply);
+} lk_link_events_t;
+
+/* A link that is down. `address` and `options` are copied, `events` is not. */
+lk_link_t *lk_link_new(lk_loop_t *loop, const lk_address_t *address,
+                       const lk_link_options_t *options, const lk_link_events_t *events,
+                       void *owner);
+
+/* Closes it with no callback: pending commands are forgotten. */
+void lk_link_free(lk_link_t *link);
+
+/* Makes one attempt, resolving the name afresh, unless the link is up or one is under way. It ends
+ * in `up` or `down`. After a connection that worked it starts at once; after failures, once a
+ * jittered pause of 5 to 200 ms has passed. A link never reconnects unasked. */
+void lk_link_open(lk_link_t *link);
+
+bool lk_link_is_up(const lk_link_t *link);
+
+/* Abandons the connection or the attempt. The link is down at once; pending commands and `down`
+ * follow with `why`. Does nothing to a link that is down. */
+void lk_link_drop(lk_link_t *link, const lk_error_t *why);
+
+typedef struct lk_command {
+    lk_list_t hook;     /* the link's */
+    lk_time_t deadline; /* the link's */
+
+    /* Exactly once, in the order sent. `reply` is valid during the call. It is NULL if the link
+     * went down first, and the command may then have run or may yet run: `error` says why. */
+    void (*done)(struct lk_command *command, const redisReply *reply, const lk_error_t *error);
+} lk_command_t;
+
+/* Queues a command on a link that is up; a deferred task writes all that is queued at once. If the
+ * server then says nothing for `timeout_ms` while a reply is owed, the link is dropped. `lengths`
+ * may be NULL for C strings. On a subscriber's link `command` is NULL, and any push counts as the
+ * reply. */
+void lk_link_send(lk_link_t *link, lk_command_t *command, size_t argc, const char *const *argv,
+                  const size_t *lengths);
+
+#endif

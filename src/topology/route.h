@@ -1,0 +1,74 @@
+/* Which server has a key, and how many replicas must acknowledge a write there. A route knows
+ * nothing of locks. It runs under the loop's mutex, never blocks, is silent while nobody asks it
+ * anything, and reports only from the loop, never from inside a function of this header. */
+#ifndef LK_TOPOLOGY_ROUTE_H
+#define LK_TOPOLOGY_ROUTE_H
+
+#include "net/link.h"
+
+typedef struct lk_route lk_route_t;
+
+/* A server. There is one node per address, and it lives as long as the route. */
+typedef struct lk_node {
+    lk_address_t address;
+    bool primary;  /* as far as the route knows */
+    unsigned acks; /* replicas that a write needs; sound once lk_route_survey() has said LK_OK */
+    void *user;    /* for the layer above; NULL at first */
+} lk_node_t;
+
+typedef struct lk_route_events {
+    /* lk_route_locate() or a node's `primary` or `acks` may now differ. */
+    void (*changed)(void *owner);
+
+    /* A whole round of discovery failed. LK_UNAVAILABLE may pass; any other status needs a person.
+     * The route tries again, after a pause, when it is next asked for something it lacks. */
+    void (*failed)(void *owner, const lk_error_t *error);
+} lk_route_events_t;
+
+/* The route for the settings' topology; for a quorum, pass the settings of one member. Does no I/O
+ * until asked. `settings`, `tls` and `events` must outlive it. */
+lk_route_t *lk_route_new(lk_loop_t *loop, const lk_settings_t *settings, lk_tls_t *tls,
+                         const lk_route_events_t *events, void *owner);
+void lk_route_free(lk_route_t *route);
+
+/* Whether keys are spread over slots. A plain URL becomes sharded once a survey finds a cluster. */
+bool lk_route_is_sharded(const lk_route_t *route);
+
+/* The primary for a key or a sharded channel, in constant time. NULL if that is not known: the
+ * route then finds out, and `changed` or `failed` follows. */
+lk_node_t *lk_route_locate(lk_route_t *route, const char *key, size_t length);
+
+/* The primaries in a stable order, NULL past the last. NULL for index 0 acts as in locate. */
+lk_node_t *lk_route_primary(lk_route_t *route, size_t index);
+
+#define LK_SLOT_TAG_SIZE 8
+
+/* Short text that, in braces, hashes to the key's slot. It is the same on every host and release,
+ * because channel names are built from it. */
+void lk_slot_tag(const char *key, size_t length, char tag[LK_SLOT_TAG_SIZE]);
+
+typedef enum lk_verdict {
+    LK_VERDICT_DONE,  /* not a matter of routing: the error is the command's answer */
+    LK_VERDICT_MOVED, /* the route has learnt better: locate again and resend now */
+    LK_VERDICT_ASK,   /* resend to `*target` after ASKING, this once */
+    LK_VERDICT_LATER  /* it did not run (READONLY, LOADING, BUSY, TRYAGAIN, CLUSTERDOWN and the
+                         like): pause, locate again and resend; the route refreshes if need be */
+} lk_verdict_t;
+
+/* Judges the text of an error reply from `node`. */
+lk_verdict_t lk_route_judge(lk_route_t *route, lk_node_t *node, const char *error_text,
+                            lk_node_t **target);
+
+/* A link to the node failed, its replicas did not acknowledge, or it ended a subscription unasked:
+ * the route checks, at a bounded rate, whether the topology has changed. */
+void lk_route_suspect(lk_route_t *route, lk_node_t *node);
+
+/* Takes the node's INFO (server, replication, cluster), or NULL where INFO is denied. The layer
+ * above fetches it on each new connection, every few seconds while it has traffic there, and while
+ * acknowledgements are overdue. LK_OK: go ahead, if the node is still what locate gives.
+ * LK_UNAVAILABLE: not fit to be a primary just now. Anything else needs a person, such as a plain
+ * URL that names a replica, or a database number on a cluster. */
+lk_status_t lk_route_survey(lk_route_t *route, lk_node_t *node, const char *info,
+                            lk_error_t *error);
+
+#endif
