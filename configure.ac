@@ -1,0 +1,29 @@
+AC_PREREQ([2.71])
+AC_INIT([Latchkey], [0.1.0], [], [latchkey])
+AC_CONFIG_SRCDIR([include/latchkey/latchkey.h])
+AC_CONFIG_AUX_DIR([build-aux])
+AC_CONFIG_MACRO_DIRS([build-aux/m4])
+AM_INIT_AUTOMAKE([1.16 foreign subdir-objects no-define tar-ustar -Wall -Wno-portability])
+AM_SILENT_RULES([yes])
+
+# Tests mostly wait, so they are compiled for a quick build rather than a quick run.
+: "${CXXFLAGS=-O0 -g1}"
+AC_PROG_CC
+AC_PROG_CXX
+AM_PROG_AR
+LT_INIT
+
+AC_SUBST([LK_REQUIRES], ['hiredis >= 0.14.1 glib-2.0 >= 2.66 openssl >= 3.0'])
+PKG_CHECK_MODULES([DEPS], [$LK_REQUIRES])
+PKG_CHECK_MODULES([GTEST], [gtest], [have_gtest=yes], [have_gtest=no])
+AM_CONDITIONAL([HAVE_GTEST], [test "$have_gtest" = yes])
+
+# As system headers, the dependencies' own warnings do not count as ours.
+DEPS_CFLAGS=$(echo " $DEPS_CFLAGS" | sed 's/ -I/ -isystem /g')
+
+AC_ARG_ENABLE([strict],
+    [AS_HELP_STRING([--enable-strict], [treat the library's type warnings as errors])])
+AM_CONDITIONAL([STRICT], [test "$enable_strict" = yes])
+
+AC_CONFIG_FILES([Makefile latchkey.pc:src/latchkey.pc.in])
+AC_OUTPUT
