@@ -7,9 +7,9 @@
 #ifndef LK_BASE_LOOP_H
 #define LK_BASE_LOOP_H
 
-#include "base/clock.h"
 #include "base/error.h"
 #include "base/list.h"
+#include "base/timers.h"
 
 #include <pthread.h>
 #include <semaphore.h>
@@ -22,7 +22,7 @@ lk_loop_t *lk_loop_new(pthread_mutex_t *mutex, lk_error_t *error);
 /* Joins the I/O thread, dropping the mutex meanwhile. No callback runs afterwards. */
 void lk_loop_stop(lk_loop_t *loop);
 
-/* After lk_loop_stop(), or in a forked child after lk_loop_abandon(). */
+/* After lk_loop_stop(). The caller still holds the mutex afterwards. */
 void lk_loop_free(lk_loop_t *loop);
 
 /* For a forked child: closes the loop's descriptors and those it watches, and nothing else. */
@@ -32,19 +32,9 @@ void lk_loop_abandon(lk_loop_t *loop);
 void lk_loop_unlock(lk_loop_t *loop);
 void lk_loop_lock(lk_loop_t *loop);
 
-typedef struct lk_timer {
-    void (*fire)(struct lk_timer *timer);
-    size_t slot; /* the loop's; 0 while stopped */
-} lk_timer_t;
-
 /* Fires once, at `due` or soon after. Moves a timer that is running; LK_NEVER stops it. */
 void lk_timer_start(lk_loop_t *loop, lk_timer_t *timer, lk_time_t due);
 void lk_timer_stop(lk_loop_t *loop, lk_timer_t *timer);
-
-static inline bool lk_timer_is_running(const lk_timer_t *timer)
-{
-    return timer->slot != 0;
-}
 
 typedef struct lk_task {
     lk_list_t hook; /* lk_list_remove() withdraws the task */
@@ -78,7 +68,7 @@ typedef struct lk_sleeper {
 } lk_sleeper_t;
 
 /* Blocks until lk_loop_signal(), and returns *without* the mutex. If `borrow` is set and nobody
- * else is waiting, the caller runs the loop itself, which spares its reply a thread hop. */
+ * else has, the caller runs the loop itself, which spares its reply a thread hop. */
 void lk_loop_wait(lk_loop_t *loop, lk_sleeper_t *sleeper, bool borrow);
 
 /* May come before the wait begins. A second signal does nothing. */
