@@ -13,7 +13,7 @@ AC_PROG_CXX
 AM_PROG_AR
 LT_INIT
 
-AC_SUBST([LK_REQUIRES], ['hiredis >= 0.14.1 glib-2.0 >= 2.66 openssl >= 3.0'])
+AC_SUBST([LK_REQUIRES], ['hiredis >= 0.14.1 glib-2.0 >= 2.68 openssl >= 3.0'])
 PKG_CHECK_MODULES([DEPS], [$LK_REQUIRES])
 PKG_CHECK_MODULES([GTEST], [gtest], [have_gtest=yes], [have_gtest=no])
 AM_CONDITIONAL([HAVE_GTEST], [test "$have_gtest" = yes])

@@ -1,0 +1,46 @@
+#include "harness/support.h"
+
+#include <ftw.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+void test_die(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    g_printerr("harness: %s\n", g_strdup_vprintf(format, arguments));
+    va_end(arguments);
+    abort();
+}
+
+int64_t test_now_ms(void)
+{
+    return g_get_monotonic_time() / 1000;
+}
+
+void test_sleep_ms(int64_t duration_ms)
+{
+    if (duration_ms > 0)
+        g_usleep((gulong)duration_ms * 1000);
+}
+
+char *test_dir_new(void)
+{
+    GError *error = NULL;
+    char *path = g_dir_make_tmp("latchkey-XXXXXX", &error);
+    if (!path)
+        test_die("%s", error->message);
+    return path;
+}
+
+static int remove_entry(const char *path, G_GNUC_UNUSED const struct stat *status,
+                        G_GNUC_UNUSED int kind, G_GNUC_UNUSED struct FTW *position)
+{
+    return remove(path);
+}
+
+void test_dir_free(char *path)
+{
+    nftw(path, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+    g_free(path);
+}
