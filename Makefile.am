@@ -5,13 +5,10 @@ AM_CFLAGS = -std=c11 -pthread -Wall -Wextra
 AM_CXXFLAGS = -std=c++17 -pthread -Wall -Wextra
 AM_LDFLAGS = -pthread
 
-# For everything under src/.
+# For everything under src/. ./dev lint makes the warnings errors.
 SRC_CFLAGS = $(AM_CFLAGS) -fvisibility=hidden -Wconversion -Wsign-conversion -Wshadow -Wformat=2 \
 	-Wstrict-prototypes -Wmissing-prototypes -Wold-style-definition -Wwrite-strings -Wundef \
 	-Wpointer-arith -Wvla -Wdouble-promotion
-if STRICT
-SRC_CFLAGS += -Werror
-endif
 
 # The fragments below add to these.
 bin_PROGRAMS =
@@ -21,7 +18,7 @@ EXTRA_PROGRAMS =
 check_LTLIBRARIES =
 BUILT_SOURCES =
 CLEANFILES = $(EXTRA_PROGRAMS)
-EXTRA_DIST = dev
+EXTRA_DIST = dev .clang-format .clang-tidy .luacheckrc
 
 # The whole library with its internal symbols still within reach, which unit tests link to.
 noinst_LTLIBRARIES = libinternal.la
@@ -43,3 +40,6 @@ include src/store/lua/lua.am
 include examples/examples.am
 include tests/tests.am
 include tests/bench/bench.am
+
+.PHONY: generated
+generated: $(BUILT_SOURCES)

@@ -21,9 +21,5 @@ AM_CONDITIONAL([HAVE_GTEST], [test "$have_gtest" = yes])
 # As system headers, the dependencies' own warnings do not count as ours.
 DEPS_CFLAGS=$(echo " $DEPS_CFLAGS" | sed 's/ -I/ -isystem /g')
 
-AC_ARG_ENABLE([strict],
-    [AS_HELP_STRING([--enable-strict], [treat the library's type warnings as errors])])
-AM_CONDITIONAL([STRICT], [test "$enable_strict" = yes])
-
 AC_CONFIG_FILES([Makefile latchkey.pc:src/latchkey.pc.in])
 AC_OUTPUT
