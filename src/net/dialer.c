@@ -1,0 +1,169 @@
+#include "net/dialer.h"
+
+#include <errno.h>
+#include <netinet/tcp.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <unistd.h>
+
+/* A subscriber may be silent for hours: probes find a dead peer and keep NAT entries alive. */
+#define KEEPALIVE_IDLE_SECONDS 30
+#define KEEPALIVE_INTERVAL_SECONDS 10
+#define KEEPALIVE_PROBES 3
+
+static void set_option(int fd, int level, int name, int value)
+{
+    setsockopt(fd, level, name, &value, sizeof value);
+}
+
+static void tune_tcp(int fd)
+{
+    set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
+    set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
+    set_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, KEEPALIVE_IDLE_SECONDS);
+    set_option(fd, IPPROTO_TCP, TCP_KEEPINTVL, KEEPALIVE_INTERVAL_SECONDS);
+    set_option(fd, IPPROTO_TCP, TCP_KEEPCNT, KEEPALIVE_PROBES);
+}
+
+/* The socket, no longer watched, or -1. */
+static int take_socket(lk_dialer_t *dialer)
+{
+    const int fd = dialer->watch.fd;
+    if (fd >= 0)
+        lk_loop_watch(dialer->loop, &dialer->watch, 0);
+    dialer->watch.fd = -1;
+    return fd;
+}
+
+static void close_socket(lk_dialer_t *dialer)
+{
+    const int fd = take_socket(dialer);
+    if (fd >= 0)
+        close(fd);
+}
+
+static void give_up(lk_dialer_t *dialer, const lk_error_t *error)
+{
+    lk_dialer_cancel(dialer);
+    dialer->done(dialer, -1, error);
+}
+
+/* 0 or an errno. */
+static int begin_connecting(lk_dialer_t *dialer, const lk_endpoint_t *endpoint)
+{
+    const int fd = socket(endpoint->any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (fd < 0)
+        return errno;
+    dialer->watch.fd = fd;
+    if (endpoint->any.sa_family != AF_UNIX)
+        tune_tcp(fd);
+    if (connect(fd, &endpoint->any, endpoint->length) != 0 && errno != EINPROGRESS)
+        return errno;
+    return lk_loop_watch(dialer->loop, &dialer->watch, EPOLLOUT) ? 0 : errno;
+}
+
+/* `failure` is the errno of the endpoint before. */
+static void try_next(lk_dialer_t *dialer, int failure)
+{
+    while (dialer->tried < dialer->resolver.count) {
+        close_socket(dialer);
+        failure = begin_connecting(dialer, &dialer->resolver.endpoints[dialer->tried++]);
+        if (failure != 0)
+            continue;
+        /* An address that swallows packets must leave time for the others. */
+        const bool last = dialer->tried == dialer->resolver.count;
+        const lk_time_t spared = last ? 0 : (dialer->deadline - lk_now()) / 2;
+        lk_timer_start(dialer->loop, &dialer->timer, dialer->deadline - spared);
+        return;
+    }
+    lk_error_t error;
+    lk_error_set(&error, LK_UNAVAILABLE, "cannot connect: %s", strerror(failure));
+    give_up(dialer, &error);
+}
+
+/* 0 once connected, EINPROGRESS, or the errno of the failure. */
+static int connection_state(int fd)
+{
+    int failure = 0;
+    socklen_t size = sizeof failure;
+    if (getsockopt(fd, SOL_SOCKET, SO_ERROR, &failure, &size) != 0)
+        return errno;
+    if (failure != 0)
+        return failure;
+
+    lk_endpoint_t peer = {.length = sizeof peer.local};
+    lk_endpoint_t self = {.length = sizeof self.local};
+    if (getpeername(fd, &peer.any, &peer.length) != 0)
+        return errno == ENOTCONN ? EINPROGRESS : errno;
+    /* Dialling a local port that nobody listens on can, by chance, connect a socket to itself. */
+    const bool looped = getsockname(fd, &self.any, &self.length) == 0 &&
+                        self.length == peer.length &&
+                        memcmp(&self.local, &peer.local, self.length) == 0;
+    return looped ? ECONNREFUSED : 0;
+}
+
+static void settle(lk_dialer_t *dialer, int state)
+{
+    if (state != 0) {
+        try_next(dialer, state);
+        return;
+    }
+    lk_timer_stop(dialer->loop, &dialer->timer);
+    dialer->done(dialer, take_socket(dialer), NULL);
+}
+
+static void on_writable(lk_watch_t *watch, uint32_t events)
+{
+    (void)events;
+    const int state = connection_state(watch->fd);
+    if (state != EINPROGRESS)
+        settle(LK_CONTAINER(watch, lk_dialer_t, watch), state);
+}
+
+static void on_timer(lk_timer_t *timer)
+{
+    lk_dialer_t *dialer = LK_CONTAINER(timer, lk_dialer_t, timer);
+    if (dialer->watch.fd >= 0) {
+        const int state = connection_state(dialer->watch.fd);
+        settle(dialer, state == EINPROGRESS ? ETIMEDOUT : state);
+        return;
+    }
+    lk_error_t error;
+    lk_error_set(&error, LK_UNAVAILABLE, "cannot resolve the name: DNS did not answer in time");
+    give_up(dialer, &error);
+}
+
+static void on_resolved(lk_resolver_t *resolver)
+{
+    lk_dialer_t *dialer = LK_CONTAINER(resolver, lk_dialer_t, resolver);
+    if (resolver->count == 0)
+        give_up(dialer, &resolver->error);
+    else
+        try_next(dialer, 0);
+}
+
+void lk_dialer_init(lk_dialer_t *dialer, lk_loop_t *loop, lk_dialed_cb done)
+{
+    *dialer = (lk_dialer_t){.loop = loop,
+                            .done = done,
+                            .resolver.done = on_resolved,
+                            .watch = {.ready = on_writable, .fd = -1},
+                            .timer.fire = on_timer};
+}
+
+void lk_dialer_start(lk_dialer_t *dialer, const lk_address_t *address, lk_time_t deadline)
+{
+    dialer->deadline = deadline;
+    dialer->tried = 0;
+    if (lk_resolver_start(&dialer->resolver, dialer->loop, address))
+        on_resolved(&dialer->resolver);
+    else
+        lk_timer_start(dialer->loop, &dialer->timer, deadline);
+}
+
+void lk_dialer_cancel(lk_dialer_t *dialer)
+{
+    lk_resolver_cancel(&dialer->resolver);
+    lk_timer_stop(dialer->loop, &dialer->timer);
+    close_socket(dialer);
+}

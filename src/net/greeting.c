@@ -1,0 +1,82 @@
+#include "net/greeting.h"
+
+#include <glib.h>
+#include <inttypes.h>
+#include <string.h>
+
+typedef struct refusal {
+    const char *prefix;
+    lk_status_t status;
+    const char *cause;
+} refusal_t;
+
+/* In our own words, because a server that does not know AUTH quotes its arguments back. */
+static const refusal_t refusals[] = {
+    {"WRONGPASS", LK_DENIED, "wrong user or password, or the user is disabled (WRONGPASS)"},
+    {"NOAUTH", LK_DENIED, "the server requires a password (NOAUTH)"},
+    {"ERR AUTH <password> called without", LK_DENIED,
+     "a password was given, but the server has none; leave it out, or name its user"},
+    {"DENIED", LK_DENIED, "the server is in protected mode and accepts only local clients"},
+    {"ERR max number of clients", LK_UNAVAILABLE, "max number of clients reached"},
+    {"LOADING", LK_UNAVAILABLE, "the server is loading its data (LOADING)"},
+    {"BUSY", LK_UNAVAILABLE, "the server is busy with a script (BUSY)"},
+};
+
+static bool describe_known_refusal(const redisReply *reply, lk_error_t *error)
+{
+    for (size_t i = 0; reply->type == REDIS_REPLY_ERROR && i < G_N_ELEMENTS(refusals); i++) {
+        if (g_str_has_prefix(reply->str, refusals[i].prefix)) {
+            lk_error_set(error, refusals[i].status, "%s", refusals[i].cause);
+            return true;
+        }
+    }
+    return false;
+}
+
+lk_greeting_t lk_greeting_write(const lk_link_options_t *options, lk_writer_t *writer)
+{
+    const lk_greeting_t greeting = {.auth = options->user || options->password,
+                                    .select = options->database != 0};
+    const char *password = options->password ? options->password : "";
+    if (options->user)
+        lk_writer_append(writer, 3, (const char *[]){"AUTH", options->user, password}, NULL);
+    else if (greeting.auth)
+        lk_writer_append(writer, 2, (const char *[]){"AUTH", password}, NULL);
+    if (greeting.select) {
+        char number[24];
+        g_snprintf(number, sizeof number, "%" PRId64, options->database);
+        lk_writer_append(writer, 2, (const char *[]){"SELECT", number}, NULL);
+    }
+    return greeting;
+}
+
+static lk_status_t status_of_refused_select(const char *text)
+{
+    if (g_str_has_prefix(text, "NOPERM"))
+        return LK_DENIED;
+    return strstr(text, "out of range") || strstr(text, "cluster") ? LK_INVALID : LK_UNSUPPORTED;
+}
+
+lk_status_t lk_greeting_take(lk_greeting_t *greeting, const lk_link_options_t *options,
+                             const redisReply *reply, lk_error_t *error)
+{
+    const bool to_auth = greeting->auth;
+    *(to_auth ? &greeting->auth : &greeting->select) = false;
+    if (reply->type == REDIS_REPLY_STATUS && strcmp(reply->str, "OK") == 0)
+        return LK_OK;
+    if (reply->type != REDIS_REPLY_ERROR)
+        return lk_error_set(error, LK_UNAVAILABLE, "the answer to %s is not that of a Redis server",
+                            to_auth ? "AUTH" : "SELECT");
+    if (describe_known_refusal(reply, error))
+        return error->status;
+    if (to_auth)
+        return lk_error_set(error, LK_DENIED, "the server refused the user or password (AUTH)");
+    return lk_error_set(error, status_of_refused_select(reply->str),
+                        "cannot select database %" PRId64 ": %s", options->database, reply->str);
+}
+
+void lk_greeting_describe_unasked(const redisReply *reply, lk_error_t *error)
+{
+    if (!reply || !describe_known_refusal(reply, error))
+        lk_error_set(error, LK_UNAVAILABLE, "the server sent a reply that was not asked for");
+}

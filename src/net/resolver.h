@@ -1,0 +1,46 @@
+/* Turning a host into socket addresses without blocking the loop. */
+#ifndef LK_NET_RESOLVER_H
+#define LK_NET_RESOLVER_H
+
+#include "base/loop.h"
+#include "base/settings.h"
+
+#include <netinet/in.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#define LK_ENDPOINTS_MAX 16
+
+typedef struct lk_endpoint {
+    union {
+        struct sockaddr any;
+        struct sockaddr_in v4;
+        struct sockaddr_in6 v6;
+        struct sockaddr_un local;
+    };
+    socklen_t length;
+} lk_endpoint_t;
+
+/* Zero it and set `done`. */
+typedef struct lk_resolver {
+    /* From the loop, with the answer in the fields below. */
+    void (*done)(struct lk_resolver *resolver);
+
+    lk_endpoint_t endpoints[LK_ENDPOINTS_MAX];
+    size_t count;
+    lk_error_t error; /* when `count` is 0 */
+
+    lk_loop_t *loop; /* NULL unless a lookup is awaited */
+    lk_watch_t watch;
+    lk_list_t hook;
+    uint16_t port;
+} lk_resolver_t;
+
+/* True if the answer is there at once, as for an IP address or a path. Otherwise `done` follows. */
+bool lk_resolver_start(lk_resolver_t *resolver, lk_loop_t *loop, const lk_address_t *address);
+
+/* Stops waiting, if it is. The lookup itself cannot be stopped: whoever asks for the same name
+ * meanwhile shares it, so a name costs the process one thread however long DNS hangs. */
+void lk_resolver_cancel(lk_resolver_t *resolver);
+
+#endif

@@ -1,0 +1,258 @@
+#include "net/tls.h"
+
+#include <glib.h>
+#include <openssl/err.h>
+#include <openssl/ssl.h>
+#include <openssl/x509v3.h>
+#include <string.h>
+
+struct lk_tls {
+    SSL_CTX *context;
+    BIO_METHOD *transport; /* OpenSSL's own socket BIO would raise SIGPIPE */
+    char *server_name;
+};
+
+static int transport_read(BIO *bio, char *buffer, int size)
+{
+    const ssize_t count = lk_socket_read(BIO_get_data(bio), buffer, (size_t)size);
+    BIO_clear_retry_flags(bio);
+    if (count == 0)
+        BIO_set_retry_read(bio);
+    return count > 0 ? (int)count : -1;
+}
+
+static int transport_write(BIO *bio, const char *data, int size)
+{
+    const ssize_t count = lk_socket_write(BIO_get_data(bio), data, (size_t)size);
+    BIO_clear_retry_flags(bio);
+    if (count == 0)
+        BIO_set_retry_write(bio);
+    return count > 0 ? (int)count : -1;
+}
+
+static long transport_control(BIO *bio, int command, long number, void *pointer)
+{
+    (void)bio;
+    (void)number;
+    (void)pointer;
+    return command == BIO_CTRL_FLUSH;
+}
+
+static const char *reason_of(unsigned long code)
+{
+    const char *reason =
+        ERR_SYSTEM_ERROR(code) ? strerror(ERR_GET_REASON(code)) : ERR_reason_error_string(code);
+    return reason ? reason : "unknown cause";
+}
+
+static lk_status_t refuse_file(const char *key, const char *path, const char *expected,
+                               lk_error_t *error)
+{
+    return lk_error_set(error, LK_INVALID, "cannot use %s \"%s\" as %s: %s", key, path, expected,
+                        reason_of(ERR_peek_error()));
+}
+
+static lk_status_t load_certificates(SSL_CTX *context, const lk_settings_t *settings,
+                                     lk_error_t *error)
+{
+    const char *authority = settings->tls_ca_file;
+    const char *certificate = settings->tls_cert_file;
+    const char *key = settings->tls_key_file;
+    if (!authority)
+        SSL_CTX_set_default_verify_paths(context);
+    else if (SSL_CTX_load_verify_locations(context, authority, NULL) != 1)
+        return refuse_file("tls_ca_file", authority, "PEM certificates", error);
+    if (!certificate)
+        return LK_OK;
+
+    /* Given a passphrase, OpenSSL does not ask for one on the terminal. */
+    static char no_passphrase[] = "";
+    SSL_CTX_set_default_passwd_cb_userdata(context, no_passphrase);
+    if (SSL_CTX_use_PrivateKey_file(context, key, SSL_FILETYPE_PEM) != 1)
+        return refuse_file("tls_key_file", key, "an unencrypted PEM key", error);
+    if (SSL_CTX_use_certificate_chain_file(context, certificate) != 1)
+        return refuse_file("tls_cert_file", certificate, "a PEM certificate", error);
+    if (SSL_CTX_check_private_key(context) != 1)
+        return lk_error_set(error, LK_INVALID,
+                            "tls_key_file \"%s\" is not the key of tls_cert_file \"%s\"", key,
+                            certificate);
+    return LK_OK;
+}
+
+static lk_status_t configure(lk_tls_t *tls, const lk_settings_t *settings, lk_error_t *error)
+{
+    tls->server_name = g_strdup(settings->tls_server_name);
+    tls->context = SSL_CTX_new(TLS_client_method());
+    tls->transport = BIO_meth_new(BIO_TYPE_SOURCE_SINK, "latchkey socket");
+    if (!tls->context || !tls->transport)
+        return lk_error_set(error, LK_UNSUPPORTED, "cannot set up TLS: %s",
+                            reason_of(ERR_peek_error()));
+    BIO_meth_set_read(tls->transport, transport_read);
+    BIO_meth_set_write(tls->transport, transport_write);
+    BIO_meth_set_ctrl(tls->transport, transport_control);
+
+    if (SSL_CTX_get_min_proto_version(tls->context) < TLS1_2_VERSION)
+        SSL_CTX_set_min_proto_version(tls->context, TLS1_2_VERSION);
+    SSL_CTX_set_verify(tls->context, SSL_VERIFY_PEER, NULL);
+    SSL_CTX_set_options(tls->context, SSL_OP_NO_RENEGOTIATION);
+    SSL_CTX_set_mode(tls->context,
+                     SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER);
+    /* Otherwise a record's header and its body cost a system call each. */
+    SSL_CTX_set_read_ahead(tls->context, 1);
+    return load_certificates(tls->context, settings, error);
+}
+
+lk_status_t lk_tls_new(const lk_settings_t *settings, lk_tls_t **out, lk_error_t *error)
+{
+    *out = NULL;
+    if (!settings->tls)
+        return LK_OK;
+    lk_tls_t *tls = g_new0(lk_tls_t, 1);
+    ERR_clear_error();
+    const lk_status_t status = configure(tls, settings, error);
+    ERR_clear_error();
+    if (status == LK_OK)
+        *out = tls;
+    else
+        lk_tls_free(tls);
+    return status;
+}
+
+void lk_tls_free(lk_tls_t *tls)
+{
+    if (!tls)
+        return;
+    SSL_CTX_free(tls->context);
+    BIO_meth_free(tls->transport);
+    g_free(tls->server_name);
+    g_free(tls);
+}
+
+static bool expect_name(SSL *session, const char *host)
+{
+    /* Certificates hold neither an IPv6 zone nor the dot that ends an absolute name. */
+    char name[LK_HOST_SIZE];
+    g_strlcpy(name, host, sizeof name);
+    size_t length = strcspn(name, "%");
+    if (length > 0 && name[length - 1] == '.')
+        length--;
+    name[length] = '\0';
+    /* To OpenSSL, no name means any name, and a leading dot any name below. */
+    if (name[0] == '\0' || name[0] == '.')
+        return false;
+
+    if (X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(session), name) == 1)
+        return true;
+    SSL_set_hostflags(session, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
+    return SSL_set1_host(session, name) == 1 && SSL_set_tlsext_host_name(session, name) == 1;
+}
+
+lk_tls_session_t *lk_tls_session_new(const lk_tls_t *tls, lk_socket_t *socket, const char *host,
+                                     lk_error_t *error)
+{
+    const char *name = tls->server_name ? tls->server_name : host;
+    SSL *session = SSL_new(tls->context);
+    BIO *bio = BIO_new(tls->transport);
+    if (session && bio && expect_name(session, name)) {
+        BIO_set_data(bio, socket);
+        BIO_set_init(bio, 1);
+        SSL_set_bio(session, bio, bio);
+        SSL_set_connect_state(session);
+    } else {
+        lk_error_set(error, LK_INVALID, "cannot start TLS with a server named \"%s\"", name);
+        BIO_free(bio);
+        SSL_free(session);
+        session = NULL;
+    }
+    ERR_clear_error();
+    return session;
+}
+
+void lk_tls_session_free(lk_tls_session_t *session)
+{
+    SSL_free(session);
+}
+
+static bool is_refusal_of_us(int reason)
+{
+    switch (reason - SSL_AD_REASON_OFFSET) {
+    case SSL_AD_HANDSHAKE_FAILURE: /* how TLS 1.2 says that a certificate is required */
+    case SSL_AD_BAD_CERTIFICATE:
+    case SSL_AD_UNSUPPORTED_CERTIFICATE:
+    case SSL_AD_CERTIFICATE_REVOKED:
+    case SSL_AD_CERTIFICATE_EXPIRED:
+    case SSL_AD_CERTIFICATE_UNKNOWN:
+    case SSL_AD_UNKNOWN_CA:
+    case SSL_AD_ACCESS_DENIED:
+    case SSL_AD_DECRYPT_ERROR:
+    case SSL_AD_CERTIFICATE_REQUIRED:
+        return true;
+    default:
+        return false;
+    }
+}
+
+static void describe_failure(const SSL *session, lk_error_t *error)
+{
+    const long verdict = SSL_get_verify_result(session);
+    const unsigned long code = ERR_peek_last_error();
+    const int reason = ERR_GET_LIB(code) == ERR_LIB_SSL ? ERR_GET_REASON(code) : 0;
+    if (verdict != X509_V_OK) {
+        const bool misnamed =
+            verdict == X509_V_ERR_HOSTNAME_MISMATCH || verdict == X509_V_ERR_IP_ADDRESS_MISMATCH;
+        lk_error_set(error, LK_DENIED, "the server's TLS certificate is not accepted: %s; check %s",
+                     X509_verify_cert_error_string(verdict),
+                     misnamed ? "the host name, or set tls_server_name" : "it and tls_ca_file");
+    } else if (is_refusal_of_us(reason)) {
+        lk_error_set(error, LK_DENIED,
+                     "the server refused this TLS client: %s; check the client certificate in "
+                     "tls_cert_file and tls_key_file",
+                     reason_of(code));
+    } else if (reason == SSL_R_TLSV1_ALERT_PROTOCOL_VERSION ||
+               reason == SSL_R_UNSUPPORTED_PROTOCOL) {
+        lk_error_set(error, LK_UNSUPPORTED, "the server does not offer TLS 1.2 or later");
+    } else if (code != 0) {
+        lk_error_set(error, LK_UNAVAILABLE, "TLS failed: %s", reason_of(code));
+    } else {
+        lk_socket_describe_failure(BIO_get_data(SSL_get_rbio(session)), error);
+    }
+}
+
+/* SSL_get_error() would be misled by whatever the application has left on this thread's queue. */
+static ssize_t outcome(const SSL *session, int result, lk_error_t *error)
+{
+    if (result > 0)
+        return result;
+    const BIO *bio = SSL_get_rbio(session);
+    if ((SSL_want_read(session) && BIO_should_read(bio)) ||
+        (SSL_want_write(session) && BIO_should_write(bio)))
+        return 0;
+    describe_failure(session, error);
+    ERR_clear_error();
+    return -1;
+}
+
+ssize_t lk_tls_handshake(lk_tls_session_t *session, lk_error_t *error)
+{
+    const ssize_t result = outcome(session, SSL_do_handshake(session), error);
+    ERR_clear_error();
+    return result;
+}
+
+ssize_t lk_tls_read(lk_tls_session_t *session, char *buffer, size_t size, lk_error_t *error)
+{
+    const lk_socket_t *socket = BIO_get_data(SSL_get_rbio(session));
+    if (socket->reads_left == 0 && !SSL_has_pending(session))
+        return 0;
+    return outcome(session, SSL_read(session, buffer, (int)MIN(size, INT_MAX)), error);
+}
+
+ssize_t lk_tls_write(lk_tls_session_t *session, const char *data, size_t size, lk_error_t *error)
+{
+    return outcome(session, SSL_write(session, data, (int)MIN(size, INT_MAX)), error);
+}
+
+bool lk_tls_wants_write(const lk_tls_session_t *session)
+{
+    return SSL_want_write(session);
+}

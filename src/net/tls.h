@@ -1,0 +1,27 @@
+/* TLS over a socket of ours. Each call leaves nothing on the thread's OpenSSL error queue. */
+#ifndef LK_NET_TLS_H
+#define LK_NET_TLS_H
+
+#include "net/link.h"
+#include "net/socket.h"
+
+typedef struct ssl_st lk_tls_session_t;
+
+/* A session that accepts only a certificate for `host`, or for `tls_server_name` if that is set.
+ * `socket` must outlive it. NULL on failure. */
+lk_tls_session_t *lk_tls_session_new(const lk_tls_t *tls, lk_socket_t *socket, const char *host,
+                                     lk_error_t *error);
+
+/* Sends nothing. */
+void lk_tls_session_free(lk_tls_session_t *session);
+
+/* Each returns 0 if the socket must be waited for, and -1 with `error` on failure. Otherwise the
+ * handshake gives 1, and the others the bytes moved. */
+ssize_t lk_tls_handshake(lk_tls_session_t *session, lk_error_t *error);
+ssize_t lk_tls_read(lk_tls_session_t *session, char *buffer, size_t size, lk_error_t *error);
+ssize_t lk_tls_write(lk_tls_session_t *session, const char *data, size_t size, lk_error_t *error);
+
+/* After a 0: whether it is room to write that is awaited. */
+bool lk_tls_wants_write(const lk_tls_session_t *session);
+
+#endif
