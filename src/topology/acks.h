@@ -1,0 +1,40 @@
+/* How many replicas must acknowledge a write to a server. No I/O.
+ *
+ * The primary's own word can only raise the number, because it loses its replicas just as it is
+ * deposed. Lowering takes a second opinion. Each function that may change the number says whether
+ * it did; none changes a fixed one. */
+#ifndef LK_TOPOLOGY_ACKS_H
+#define LK_TOPOLOGY_ACKS_H
+
+#include "topology/replication.h"
+#include "topology/route.h"
+
+typedef struct lk_server {
+    lk_node_t node;
+    bool fixed;            /* by `replica_acks` */
+    bool followed;         /* a replica has been seen online since it became a primary */
+    int64_t given_up_at;   /* a frozen replica stays online, so one counts only past this offset */
+    lk_replication_t seen; /* at the last survey */
+} lk_server_t;
+
+/* A primary's replicas, according to those who could promote one. */
+typedef struct lk_roster {
+    unsigned listed;
+    unsigned standing; /* listed, and not given up */
+    unsigned joined;   /* standing, and not a former primary that has yet to rejoin */
+} lk_roster_t;
+
+/* Starts afresh, for a new term as a primary. */
+void lk_acks_reset(lk_server_t *server, unsigned replicas);
+
+/* Move the number one way only, to a majority of `replicas`. */
+bool lk_acks_raise(lk_server_t *server, unsigned replicas);
+bool lk_acks_lower(lk_server_t *server, unsigned replicas);
+
+/* Takes the primary's own word. */
+bool lk_acks_survey(lk_server_t *server, const lk_replication_t *seen);
+
+/* Takes the word of a majority that still names this primary. */
+bool lk_acks_vouch(lk_server_t *server, const lk_roster_t *roster);
+
+#endif

@@ -1,0 +1,65 @@
+#include "topology/replication.h"
+
+#include "net/info.h"
+
+#include <glib.h>
+#include <string.h>
+
+enum {
+    LINE_SIZE = 512
+};
+
+static bool has_value(const char *info, const char *field, const char *expected)
+{
+    char value[16];
+    return lk_info_text(info, field, value, sizeof value) && strcmp(value, expected) == 0;
+}
+
+static void read_replicas(const char *info, lk_replication_t *out)
+{
+    for (unsigned i = 0; i < LK_REPLICAS_MAX; i++) {
+        char field[16];
+        char line[LINE_SIZE];
+        g_snprintf(field, sizeof field, "slave%u", i);
+        if (!lk_info_text(info, field, line, sizeof line))
+            return;
+        const char *offset = strstr(line, ",offset=");
+        if (offset != NULL && strstr(line, ",state=online") != NULL)
+            out->acknowledged[out->online++] = g_ascii_strtoll(strchr(offset, '=') + 1, NULL, 10);
+        else
+            out->syncing++;
+    }
+}
+
+/* A promoted replica has a backlog without having fed anyone. So has a server that was backed up
+ * with SYNC, but only the command statistics tell that from a replica's PSYNC. */
+static bool has_fed_replica(const char *info)
+{
+    if (strstr(info, "\ncmdstat_") != NULL)
+        return strstr(info, "\ncmdstat_psync:") != NULL;
+    return lk_info_number(info, "sync_full", 1) != 0 ||
+           lk_info_number(info, "sync_partial_ok", 1) != 0;
+}
+
+void lk_replication_parse(const char *info, lk_replication_t *out)
+{
+    *out = (lk_replication_t){
+        .replica = has_value(info, "role", "slave"),
+        .clustered = lk_info_number(info, "cluster_enabled", 0) == 1,
+        .sentinel =
+            has_value(info, "redis_mode", "sentinel") || has_value(info, "server_mode", "sentinel"),
+        .offset = lk_info_number(info, "master_repl_offset", 0),
+    };
+    lk_info_text(info, "run_id", out->run_id, sizeof out->run_id);
+    read_replicas(info, out);
+    out->deserted = out->online + out->syncing == 0 &&
+                    lk_info_number(info, "repl_backlog_active", 0) == 1 && has_fed_replica(info);
+}
+
+unsigned lk_replicas_at(const lk_replication_t *replication, int64_t offset)
+{
+    unsigned count = 0;
+    for (unsigned i = 0; i < replication->online; i++)
+        count += replication->acknowledged[i] >= offset;
+    return count;
+}

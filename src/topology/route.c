@@ -1,0 +1,246 @@
+#include "topology/strategy.h"
+
+#include "base/backoff.h"
+
+/* Servers are never forgotten, so a broken one must not be able to name them without end. */
+enum {
+    SERVERS_MAX = 16384
+};
+
+#define FIRST_PAUSE (10 * LK_MILLISECOND)
+#define LONGEST_PAUSE (200 * LK_MILLISECOND)
+#define QUIET_SPELL LK_SECOND
+
+/* Replies that mean "not now". Some also hint that the primary has changed. */
+static const struct {
+    const char *prefix;
+    bool suspicious;
+} passing_errors[] = {
+    {"READONLY ", true},   {"MASTERDOWN ", true}, {"CLUSTERDOWN ", true},
+    {"NOREPLICAS ", true}, {"UNBLOCKED ", true},  {"ERR WAIT cannot be used with", true},
+    {"LOADING ", true},    {"BUSY ", true},       {"TRYAGAIN ", false},
+};
+
+static lk_server_t *server_of(lk_node_t *node)
+{
+    return LK_CONTAINER(node, lk_server_t, node);
+}
+
+static guint hash_address(gconstpointer key)
+{
+    const lk_address_t *address = key;
+    return g_str_hash(address->host) + address->port;
+}
+
+static gboolean same_address(gconstpointer a, gconstpointer b)
+{
+    return lk_address_equal(a, b);
+}
+
+lk_server_t *lk_route_server(lk_route_t *route, const lk_address_t *address)
+{
+    lk_server_t *server = g_hash_table_lookup(route->servers, address);
+    if (server != NULL || g_hash_table_size(route->servers) >= SERVERS_MAX)
+        return server;
+    server = g_new0(lk_server_t, 1);
+    server->node.address = *address;
+    server->fixed = route->settings->replica_acks != LK_ACKS_AUTO;
+    server->node.acks = server->fixed ? (unsigned)route->settings->replica_acks : 0;
+    g_hash_table_insert(route->servers, &server->node.address, server);
+    return server;
+}
+
+void lk_route_appoint(lk_route_t *route, lk_server_t *server, unsigned replicas)
+{
+    server->node.primary = true;
+    lk_acks_reset(server, replicas);
+    g_ptr_array_add(route->primaries, server);
+}
+
+void lk_route_depose(lk_route_t *route, lk_server_t *server)
+{
+    server->node.primary = false;
+    server->seen = (lk_replication_t){0};
+    g_ptr_array_remove(route->primaries, server);
+}
+
+static void announce(lk_task_t *task)
+{
+    const lk_route_t *route = LK_CONTAINER(task, lk_route_t, announce);
+    route->events->changed(route->owner);
+}
+
+void lk_route_announce(lk_route_t *route)
+{
+    lk_loop_defer(route->loop, &route->announce);
+}
+
+void lk_route_refresh(lk_route_t *route)
+{
+    if (lk_timer_is_running(&route->pacer))
+        return;
+    const lk_time_t now = lk_now();
+    if (now - route->last_round > QUIET_SPELL)
+        route->rounds = 0;
+    const lk_time_t pause = lk_backoff(FIRST_PAUSE, LONGEST_PAUSE, route->rounds, (uint64_t)now);
+    lk_timer_start(route->loop, &route->pacer, route->last_round + pause);
+}
+
+void lk_route_watch(lk_route_t *route)
+{
+    route->watch_until = lk_after_ms(lk_now(), route->settings->timeout_ms);
+    lk_route_refresh(route);
+}
+
+static void run_round(lk_timer_t *timer)
+{
+    lk_route_t *route = LK_CONTAINER(timer, lk_route_t, pacer);
+    route->last_round = lk_now();
+    route->rounds++;
+    if (route->last_round < route->watch_until)
+        lk_route_refresh(route);
+    route->strategy->discover(route);
+}
+
+static const lk_strategy_t *strategy_for(lk_topology_t topology)
+{
+    if (topology == LK_TOPOLOGY_CLUSTER)
+        return &lk_cluster_strategy;
+    return topology == LK_TOPOLOGY_SENTINEL ? &lk_sentinel_strategy : &lk_single_strategy;
+}
+
+lk_route_t *lk_route_new(lk_loop_t *loop, const lk_settings_t *settings, lk_tls_t *tls,
+                         const lk_route_events_t *events, void *owner)
+{
+    lk_route_t *route = g_new(lk_route_t, 1);
+    *route = (lk_route_t){
+        .loop = loop,
+        .settings = settings,
+        .link_options = {.tls = tls,
+                         .user = settings->user,
+                         .password = settings->password,
+                         .timeout_ms = settings->timeout_ms},
+        .events = events,
+        .owner = owner,
+        .strategy = strategy_for(settings->topology),
+        .servers = g_hash_table_new_full(hash_address, same_address, NULL, g_free),
+        .primaries = g_ptr_array_new(),
+        .announce.run = announce,
+        .pacer.fire = run_round,
+    };
+    route->strategy->open(route);
+    return route;
+}
+
+void lk_route_free(lk_route_t *route)
+{
+    if (route == NULL)
+        return;
+    route->strategy->close(route);
+    lk_timer_stop(route->loop, &route->pacer);
+    lk_list_remove(&route->announce.hook);
+    g_ptr_array_unref(route->primaries);
+    g_hash_table_unref(route->servers);
+    g_free(route);
+}
+
+bool lk_route_is_sharded(const lk_route_t *route)
+{
+    return route->strategy == &lk_cluster_strategy;
+}
+
+lk_node_t *lk_route_locate(lk_route_t *route, const char *key, size_t length)
+{
+    return route->strategy->locate(route, key, length);
+}
+
+lk_node_t *lk_route_primary(lk_route_t *route, size_t index)
+{
+    if (index < route->primaries->len)
+        return &((lk_server_t *)g_ptr_array_index(route->primaries, index))->node;
+    return index == 0 ? lk_route_locate(route, "", 0) : NULL;
+}
+
+/* A plain URL has turned out to name a cluster node, which becomes the seed. */
+static void become_cluster(lk_route_t *route, lk_server_t *seed)
+{
+    route->strategy->close(route);
+    lk_route_depose(route, seed);
+    route->strategy = &lk_cluster_strategy;
+    route->strategy->open(route);
+    lk_route_announce(route);
+}
+
+lk_verdict_t lk_route_judge(lk_route_t *route, lk_node_t *node, const char *error_text,
+                            lk_node_t **target)
+{
+    lk_redirect_t redirect;
+    if (route->strategy != &lk_sentinel_strategy &&
+        lk_redirect_parse(error_text, &node->address, &redirect)) {
+        if (!lk_route_is_sharded(route))
+            become_cluster(route, server_of(node));
+        if (!lk_address_equal(&redirect.address, &node->address))
+            return lk_cluster_redirect(route, &redirect, target);
+        lk_route_refresh(route);
+        return LK_VERDICT_LATER;
+    }
+    for (size_t i = 0; i < G_N_ELEMENTS(passing_errors); i++) {
+        if (!g_str_has_prefix(error_text, passing_errors[i].prefix))
+            continue;
+        if (passing_errors[i].suspicious)
+            lk_route_suspect(route, node);
+        return LK_VERDICT_LATER;
+    }
+    return LK_VERDICT_DONE;
+}
+
+void lk_route_suspect(lk_route_t *route, lk_node_t *node)
+{
+    if (node->primary)
+        route->strategy->suspect(route);
+}
+
+lk_status_t lk_route_survey_appointed(lk_route_t *route, lk_server_t *server,
+                                      const lk_replication_t *seen, lk_error_t *error)
+{
+    if (seen->replica) {
+        char address[LK_ADDRESS_TEXT_SIZE];
+        lk_route_suspect(route, &server->node);
+        return lk_error_set(error, LK_UNAVAILABLE, "%s is a replica now",
+                            lk_address_text(&server->node.address, address));
+    }
+    if (lk_acks_survey(server, seen))
+        lk_route_announce(route);
+    return LK_OK;
+}
+
+lk_status_t lk_route_survey(lk_route_t *route, lk_node_t *node, const char *info, lk_error_t *error)
+{
+    lk_server_t *server = server_of(node);
+    char address[LK_ADDRESS_TEXT_SIZE];
+    lk_address_text(&node->address, address);
+    if (info == NULL && server->fixed)
+        return LK_OK;
+    if (info == NULL)
+        return lk_error_set(error, LK_DENIED,
+                            "%s denies INFO, so its replicas cannot be counted: allow INFO, or set "
+                            "replica_acks",
+                            address);
+
+    lk_replication_t seen;
+    lk_replication_parse(info, &seen);
+    if (seen.sentinel)
+        return lk_error_set(error, LK_INVALID,
+                            "%s is a sentinel: use a URL like redis+sentinel://%s/SERVICE", address,
+                            address);
+    if (seen.clustered && route->settings->database != 0)
+        return lk_error_set(error, LK_INVALID,
+                            "%s is a cluster node: take the database number out of the URL",
+                            address);
+    if (seen.clustered && route->strategy == &lk_single_strategy) {
+        become_cluster(route, server);
+        if (seen.replica)
+            return LK_OK; /* as good a seed as any, and locate will not give it */
+    }
+    return route->strategy->survey(route, server, &seen, error);
+}
