@@ -56,6 +56,8 @@ struct test_proxy {
     int64_t delay_us[SIDES];
     test_fault_t armed;
     char *armed_text;
+    char *rewrite_from;
+    char *rewrite_to;
 };
 
 static const test_direction_t direction_from[SIDES] = {TEST_REQUESTS, TEST_REPLIES};
@@ -110,18 +112,20 @@ static void accept_connection(test_proxy_t *proxy)
     proxy->counts.open++;
 }
 
-static bool contains(const GString *bytes, const char *text)
+static char *find(const GString *bytes, const char *text)
 {
-    return memmem(bytes->str, bytes->len, text, strlen(text)) != NULL;
+    return memmem(bytes->str, bytes->len, text, strlen(text));
 }
 
 /* These two leave in `bytes` what is to go on. */
 static void filter_request(test_proxy_t *proxy, connection_t *connection, GString *bytes)
 {
     proxy->counts.request_bytes += (int64_t)bytes->len;
-    connection->subscribed |= contains(bytes, "SUBSCRIBE\r\n");
+    connection->subscribed |= find(bytes, "SUBSCRIBE\r\n") != NULL;
+    for (char *found; proxy->rewrite_from && (found = find(bytes, proxy->rewrite_from));)
+        memcpy(found, proxy->rewrite_to, strlen(proxy->rewrite_to));
     if (proxy->armed != TEST_NO_FAULT && connection->fault == TEST_NO_FAULT &&
-        contains(bytes, proxy->armed_text)) {
+        find(bytes, proxy->armed_text)) {
         connection->fault = proxy->armed;
         connection->from[CLIENT].held = proxy->armed == TEST_HOLD_REQUEST;
         proxy->armed = TEST_NO_FAULT;
@@ -297,6 +301,8 @@ void test_proxy_free(test_proxy_t *proxy)
     close(proxy->listener);
     test_port_release(proxy->port);
     g_free(proxy->armed_text);
+    g_free(proxy->rewrite_from);
+    g_free(proxy->rewrite_to);
     g_free(proxy);
 }
 
@@ -359,6 +365,16 @@ void test_proxy_drop_messages(test_proxy_t *proxy, bool drop)
 {
     begin_change(proxy);
     proxy->dropping_messages = drop;
+    end_change(proxy);
+}
+
+void test_proxy_rewrite(test_proxy_t *proxy, const char *from, const char *to)
+{
+    begin_change(proxy);
+    g_free(proxy->rewrite_from);
+    g_free(proxy->rewrite_to);
+    proxy->rewrite_from = g_strdup(from);
+    proxy->rewrite_to = g_strdup(to);
     end_change(proxy);
 }
 

@@ -61,6 +61,9 @@ void test_proxy_delay(test_proxy_t *proxy, test_direction_t directions, int64_t 
 /* Takes pub/sub messages out of the replies, or stops doing so. Not for TLS. */
 void test_proxy_drop_messages(test_proxy_t *proxy, bool drop);
 
+/* Replaces a text in each write by a client with another of the same length. */
+void test_proxy_rewrite(test_proxy_t *proxy, const char *from, const char *to);
+
 /* The fault strikes once, at the next write by a client that contains `text`, such as "FCALL". */
 void test_proxy_arm(test_proxy_t *proxy, test_fault_t fault, const char *text);
 void test_proxy_deliver_held(test_proxy_t *proxy);

@@ -1,0 +1,159 @@
+// Shutting a client down and closing it, with holds and waits under way.
+#include "api/api.h"
+
+using namespace api;
+
+namespace
+{
+
+using Closing = BehindProxy;
+
+TEST_F(Closing, ShutdownWakesWaitersAndRefusesNewHolds)
+{
+    Hold hold(rival_lock);
+    Task blocking([&] { return lk_lock(lock); });
+    ASSERT_TRUE(await_claims(server, 2));
+    Pending pending(lock);
+    EXPECT_OK(lk_shutdown(client, TEST_PATIENCE_MS));
+    EXPECT_STATUS(blocking.join(), LK_CLOSED);
+    EXPECT_STATUS(pending.status(), LK_CLOSED);
+    EXPECT_STATUS(probe(Lock(client, "free")), LK_CLOSED);
+    EXPECT_TRUE(await_claims(server, 1));
+}
+
+TEST_F(Closing, ShutdownRenewsUntilHoldersRelease)
+{
+    Hold hold(lock, renewed(short_lease_ms));
+    EXPECT_STATUS(lk_shutdown(client, 2 * short_lease_ms), LK_TIMEOUT);
+    EXPECT_OK(lk_hold_check(hold));
+    EXPECT_STATUS(probe(rival_lock), LK_TIMEOUT);
+
+    Task draining([&] { return lk_shutdown(client, LK_FOREVER); });
+    test_sleep_ms(100);
+    EXPECT_FALSE(draining.done());
+    EXPECT_OK(hold.release());
+    EXPECT_OK(draining.join());
+    EXPECT_OK(probe(rival_lock));
+}
+
+TEST_F(Closing, ReleasesTheCallersHolds)
+{
+    ASSERT_OK(lk_lock(lock));
+    ASSERT_OK(lk_lock(lock));
+    client.reset();
+    EXPECT_OK(probe(rival_lock));
+    EXPECT_NE(lk_unlock(lock), LK_OK);
+}
+
+TEST_F(Closing, ReportsOtherHoldsLostAndLeavesThemToRunOut)
+{
+    Losses losses;
+    Hold hold(lock, losses.watch(renewed(60000)));
+    client.reset();
+    EXPECT_EQ(losses.count, 1);
+    EXPECT_STATUS(lk_hold_check(hold), LK_LOST);
+    EXPECT_STATUS(probe(rival_lock), LK_TIMEOUT);
+    EXPECT_STATUS(hold.release(), LK_LOST);
+    EXPECT_STATUS(lk_lock(lock), LK_CLOSED);
+}
+
+TEST_F(Closing, ThreadMayExitHoldingAfterIt)
+{
+    std::atomic<bool> closed{false};
+    Task holder([&] {
+        EXPECT_OK(lk_lock(lock));
+        EXPECT_OK(lk_lock(Lock(client, "second")));
+        EXPECT_OK(lk_lock(Lock(rival, "ready")));
+        eventually([&] { return closed.load(); });
+        return lk_hold_check(lk_current_hold(lock));
+    });
+    ASSERT_TRUE(await_claims(server, 3));
+    client.reset();
+    closed = true;
+    EXPECT_STATUS(holder.join(), LK_LOST);
+}
+
+TEST_F(Closing, CompletesWaitsBeforeItReturnsAndTakesTheirPlacesAway)
+{
+    Hold hold(rival_lock);
+    for (const char *settings : {"", "callback_threads=0"}) {
+        Client closing(url(settings));
+        Lock handle(closing, "stock");
+        Task blocking([&] { return lk_lock(handle); });
+        ASSERT_TRUE(await_claims(server, 2));
+        Pending pending(handle);
+        closing.reset();
+        ASSERT_TRUE(pending.done()) << settings;
+        EXPECT_STATUS(pending.status(), LK_CLOSED);
+        EXPECT_STATUS(blocking.join(), LK_CLOSED);
+        EXPECT_EQ(claims(server), 1);
+    }
+}
+
+TEST_F(Closing, SendsReleasesThatWereStillQueued)
+{
+    lk_release_async(Hold(lock).take(), nullptr, nullptr);
+    client.reset();
+    EXPECT_OK(probe(rival_lock));
+}
+
+TEST_F(Closing, WorksFromACallback)
+{
+    for (const char *settings : {"callback_threads=2", "callback_threads=0"}) {
+        struct Closer {
+            lk_client_t *client;
+            std::atomic<bool> done{false};
+        } closer{Client(url(settings)).take()};
+        bool polled = lk_callback_fd(closer.client) >= 0;
+        Lock handle(closer.client, settings);
+        lk_options_t options = waiting(LK_FOREVER);
+        options.user_data = &closer;
+        ASSERT_OK(
+            lk_acquire_async(handle, &options, [](lk_status_t status, lk_hold_t *hold, void *data) {
+                auto *self = static_cast<Closer *>(data);
+                EXPECT_OK(status);
+                EXPECT_STATUS(lk_shutdown(self->client, 0), LK_TIMEOUT);
+                EXPECT_OK(lk_release(hold));
+                lk_close(self->client);
+                self->done = true;
+            }));
+        EXPECT_TRUE(eventually([&] {
+            if (polled)
+                lk_run_callbacks(closer.client);
+            return closer.done.load();
+        }));
+        EXPECT_STATUS(lk_lock(handle), LK_CLOSED);
+    }
+}
+
+TEST_F(Closing, KeepsItsTimeAgainstASilentServer)
+{
+    ASSERT_OK(lk_lock(remote_lock));
+    test_proxy_blackhole(proxy, TEST_BOTH);
+    Stopwatch closing;
+    remote.reset();
+    EXPECT_LT(closing.ms(), default_timeout_ms + slack_ms);
+}
+
+TEST_F(Closing, IsSafeInTheMiddleOfBusyThreads)
+{
+    for (int round = 0; round < 30; round++) {
+        Client closing(url());
+        Lock own(closing, "own" + std::to_string(round));
+        Lock shared(closing, "shared" + std::to_string(round));
+        in_parallel(5, [&](int thread) {
+            if (thread == 0) {
+                g_usleep(300UL * round);
+                closing.reset();
+                return;
+            }
+            lk_lock_t *handle = thread == 1 ? own : shared;
+            lk_status_t status;
+            while ((status = lk_lock(handle)) == LK_OK)
+                lk_unlock(handle);
+            EXPECT_STATUS(status, LK_CLOSED);
+        });
+    }
+}
+
+} // namespace

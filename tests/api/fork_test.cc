@@ -1,0 +1,98 @@
+// A forked child goes on using its parent's client, as somebody else.
+#include "api/api.h"
+
+#include <sys/wait.h>
+#include <unistd.h>
+
+using namespace api;
+
+namespace
+{
+
+struct Fork : OneServer {
+    // Runs `work` in a forked child, whose failures print as usual.
+    static bool passes_in_child(const std::function<void()> &work)
+    {
+        fflush(stdout);
+        pid_t pid = fork();
+        if (pid == 0) {
+            alarm(TEST_PATIENCE_MS / 1000);
+            try {
+                work();
+            } catch (const std::exception &error) {
+                ADD_FAILURE() << error.what();
+            }
+            fflush(stdout);
+            _exit(HasFailure());
+        }
+        int status = -1;
+        waitpid(pid, &status, 0);
+        return status == 0;
+    }
+};
+
+TEST_F(Fork, InheritedHoldsReadAsLostAndReleasingThemSendsNothing)
+{
+    Hold hold(Lock(client, "other"));
+    ASSERT_OK(lk_lock(lock));
+    int64_t calls = server.calls("fcall");
+    EXPECT_TRUE(passes_in_child([&] {
+        EXPECT_STATUS(lk_hold_check(hold), LK_LOST);
+        EXPECT_STATUS(lk_hold_check(lk_current_hold(lock)), LK_LOST);
+        EXPECT_STATUS(hold.release(), LK_LOST);
+        EXPECT_STATUS(lk_unlock(lock), LK_LOST);
+        client.reset();
+    }));
+    EXPECT_EQ(server.calls("fcall"), calls);
+    EXPECT_OK(hold.release());
+    EXPECT_OK(lk_unlock(lock));
+}
+
+// ThreadSanitizer kills a child that starts a thread after a fork from several.
+#ifndef __SANITIZE_THREAD__
+
+TEST_F(Fork, ChildRenewsItsOwnHoldsAndCannotTouchItsParents)
+{
+    Hold parents(lock, renewed(short_lease_ms));
+    EXPECT_TRUE(passes_in_child([&] {
+        Hold own(Lock(client, "child"), renewed(short_lease_ms));
+        EXPECT_STATUS(lk_trylock(lock, 2 * short_lease_ms), LK_TIMEOUT);
+        EXPECT_STATUS(probe(Lock(rival, "child")), LK_TIMEOUT);
+        EXPECT_OK(own.release());
+        EXPECT_OK(Pending(Lock(client, "child")).release());
+        client.reset();
+    }));
+    EXPECT_OK(parents.release());
+}
+
+TEST_F(Fork, ChildWorksWhateverOtherThreadsWereDoing)
+{
+    std::atomic<bool> forking{true};
+    in_parallel(4, [&](int thread) {
+        for (int i = 0; thread == 0 && i < 100 / slowdown && !HasFailure(); i++)
+            EXPECT_TRUE(passes_in_child([&] { EXPECT_OK(Hold(lock).release()); }));
+        if (thread == 0)
+            forking = false;
+        while (forking)
+            EXPECT_OK(Hold(Lock(client, thread == 1 ? "alone" : "stock")).release());
+    });
+}
+
+TEST_F(Fork, ParentsWaitsDoNotCompleteInTheChild)
+{
+    Hold hold(rival_lock);
+    Pending waiter(lock);
+    ASSERT_TRUE(await_claims(server, 2));
+    EXPECT_TRUE(passes_in_child([&] {
+        EXPECT_OK(probe(Lock(client, "child")));
+        client.reset();
+        EXPECT_FALSE(waiter.done() && waiter.status() == LK_OK);
+    }));
+    EXPECT_EQ(claims(server), 2);
+    EXPECT_OK(hold.release());
+    EXPECT_OK(waiter.release());
+}
+
+#endif
+
+} // namespace

@@ -1,0 +1,131 @@
+// The library leaves its host's signals, descriptors, threads and output alone.
+#include "api/api.h"
+
+#include <csignal>
+#include <fcntl.h>
+#include <fstream>
+#include <set>
+#include <unistd.h>
+
+using namespace api;
+
+namespace
+{
+
+using Entries = std::set<std::string>;
+
+// Those of /proc/self/fd include the one that reads it, which is left out.
+Entries entries(const std::string &path)
+{
+    Entries found;
+    {
+        g_autoptr(GDir) directory = g_dir_open(path.c_str(), 0, nullptr);
+        while (const char *name = g_dir_read_name(directory))
+            found.insert(name);
+    }
+    Entries lasting;
+    for (const std::string &name : found)
+        if (faccessat(AT_FDCWD, (path + "/" + name).c_str(), F_OK, AT_SYMLINK_NOFOLLOW) == 0)
+            lasting.insert(name);
+    return lasting;
+}
+
+uint64_t signal_mask(const std::string &thread, const std::string &field)
+{
+    std::ifstream status("/proc/self/task/" + thread + "/status");
+    for (std::string word; status >> word && word != field;)
+        continue;
+    uint64_t mask = 0;
+    status >> std::hex >> mask;
+    return mask & 0x7fffffff; // the C library has its own uses for real-time signals
+}
+
+struct Guest : testing::Test {
+    Server server;
+    // A sanitizer starts a thread of its own along with the first of the program's.
+    Proxy proxy{server.port()};
+    Entries descriptors = entries("/proc/self/fd");
+    Entries threads = entries("/proc/self/task");
+
+    // Brings every thread and connection of a client to life.
+    void exercise(lk_client_t *client)
+    {
+        Client rival(server.url());
+        Cancel cancel;
+        Hold hold(Lock(rival, "stock"));
+        Pending waiter(Lock(client, "stock"), cancellable(cancel));
+        EXPECT_TRUE(eventually([&] { return !server.command("PUBSUB SHARDCHANNELS").empty(); }));
+        EXPECT_OK(hold.release());
+        EXPECT_TRUE(eventually([&] { return lk_hold_remaining_ms(waiter.hold()) > 20000; }));
+        EXPECT_OK(waiter.release());
+    }
+};
+
+TEST_F(Guest, DescriptorsCloseOnExecAndThreadsBlockSignals)
+{
+    const std::string self = std::to_string(gettid());
+    auto own_signals = [&] {
+        return std::vector<uint64_t>{signal_mask(self, "SigBlk:"), signal_mask(self, "SigIgn:"),
+                                     signal_mask(self, "SigCgt:")};
+    };
+    const auto before = own_signals();
+    Client client(server.url());
+    Client polled(server.url("callback_threads=0"));
+    Cancel cancel;
+    exercise(client);
+    EXPECT_EQ(own_signals(), before);
+
+    for (const std::string &fd : entries("/proc/self/fd"))
+        EXPECT_TRUE(descriptors.count(fd) || fcntl(std::stoi(fd), F_GETFD) & FD_CLOEXEC) << fd;
+    int checked = 0;
+    for (const std::string &thread : entries("/proc/self/task")) {
+        uint64_t blocked = signal_mask(thread, "SigBlk:");
+        if (threads.count(thread) || !entries("/proc/self/task").count(thread))
+            continue;
+        checked++;
+        for (int number : {SIGINT, SIGTERM, SIGHUP, SIGCHLD, SIGALRM, SIGUSR1, SIGPIPE})
+            EXPECT_TRUE(blocked >> (number - 1) & 1) << "signal " << number;
+    }
+    EXPECT_GT(checked, 0);
+}
+
+TEST_F(Guest, CloseLeavesNoDescriptorOrThread)
+{
+    for (int i = 0; i < 3; i++)
+        exercise(Client(server.url()));
+    EXPECT_STATUS(try_connect(std::string("unix://") + test_server_dir(server) + "/none"),
+                  LK_UNAVAILABLE);
+    EXPECT_TRUE(eventually([&] { return entries("/proc/self/fd") == descriptors; }));
+    EXPECT_TRUE(eventually([&] { return entries("/proc/self/task") == threads; }));
+}
+
+TEST_F(Guest, PeerThatClosesDuringWritesRaisesNoSigpipeAndPrintsNothing)
+{
+    signal(SIGPIPE, SIG_DFL);
+    const std::string name(1000, 'n');
+    for (const std::string &url :
+         {server.url(),
+          std::string("unix://") + test_server_socket(server) + "?restart_grace_ms=0"}) {
+        testing::internal::CaptureStdout();
+        testing::internal::CaptureStderr();
+        std::atomic<int> grants{0};
+        std::atomic<int> kills{0};
+        {
+            Client client(url);
+            in_parallel(4, [&](int thread) {
+                while (kills < 20 || grants == 0) {
+                    if (thread > 0) {
+                        grants += probe(Lock(client, name + std::to_string(thread))) == LK_OK;
+                    } else {
+                        kills += server.integer("CLIENT KILL TYPE normal") > 0;
+                        test_sleep_ms(10);
+                    }
+                }
+            });
+        }
+        std::string output = testing::internal::GetCapturedStdout();
+        EXPECT_EQ(output + testing::internal::GetCapturedStderr(), "");
+    }
+}
+
+} // namespace

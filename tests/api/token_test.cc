@@ -1,0 +1,74 @@
+// Fencing tokens only ever rise.
+#include "api/api.h"
+
+using namespace api;
+
+namespace
+{
+
+using Token = OneServer;
+
+uint64_t next_token(lk_lock_t *lock)
+{
+    return lk_hold_token(Hold(lock));
+}
+
+TEST_F(Token, RisesAcrossClientsAndFitsASignedColumn)
+{
+    uint64_t last = 0;
+    for (int i = 0; i < 100; i++) {
+        uint64_t token = next_token(i % 3 ? lock : rival_lock);
+        ASSERT_GT(token, last);
+        last = token;
+    }
+    EXPECT_LE(last, uint64_t{INT64_MAX});
+}
+
+TEST_F(Token, RisesAcrossExpiryAndDeletion)
+{
+    Hold expired(lock, fixed_lease(short_lease_ms));
+    Hold deleted(rival_lock);
+    EXPECT_GT(lk_hold_token(deleted), lk_hold_token(expired));
+    server.command("FLUSHALL");
+    server.command("FUNCTION FLUSH");
+    Client newcomer(url());
+    EXPECT_GT(next_token(Lock(newcomer, "stock")), lk_hold_token(deleted));
+}
+
+TEST_F(Token, StaysTheSameThroughReentryAndRenewal)
+{
+    const lk_options_t options = renewed(short_lease_ms);
+    ASSERT_OK(lk_lock_with(lock, &options));
+    uint64_t token = lk_hold_token(lk_current_hold(lock));
+    test_sleep_ms(short_lease_ms);
+    ASSERT_OK(lk_lock(lock));
+    EXPECT_EQ(lk_hold_token(lk_current_hold(lock)), token);
+}
+
+TEST_F(Token, RisesWithEveryPassBetweenThreads)
+{
+    std::atomic<uint64_t> last{0};
+    in_parallel(8, [&](int thread) {
+        lk_lock_t *handle = thread < 6 ? lock : rival_lock;
+        for (int i = 0; i < 3000 / slowdown; i++) {
+            ASSERT_OK(lk_lock(handle));
+            uint64_t token = lk_hold_token(lk_current_hold(handle));
+            ASSERT_GT(token, last.exchange(token));
+            ASSERT_OK(lk_unlock(handle));
+        }
+    });
+}
+
+TEST_F(Token, NamesUsedOnceLeaveNothingAndStillRiseWhenReused)
+{
+    constexpr int threads = 50;
+    uint64_t first = next_token(lock);
+    in_parallel(threads, [&](int thread) {
+        for (int i = thread; i < 100000 / slowdown; i += threads)
+            ASSERT_OK(probe(Lock(client, "order:" + std::to_string(i))));
+    });
+    EXPECT_EQ(server.integer("DBSIZE"), 0);
+    EXPECT_GT(next_token(rival_lock), first);
+}
+
+} // namespace

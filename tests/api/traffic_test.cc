@@ -1,0 +1,134 @@
+// The fast paths really are taken, judged by counting commands rather than by timing.
+#include "api/api.h"
+
+#include <fstream>
+
+using namespace api;
+
+namespace
+{
+
+using Traffic = BehindProxy;
+
+TEST_F(Traffic, UncontendedCycleIsTwoCallsAndReentryIsNone)
+{
+    EXPECT_OK(probe(lock));
+    int64_t calls = server.calls("fcall");
+    for (int i = 0; i < 50; i++) {
+        for (int depth = 0; depth < 10; depth++)
+            ASSERT_OK(lk_lock(lock));
+        EXPECT_OK(lk_hold_check(lk_current_hold(lock)));
+        for (int depth = 0; depth < 10; depth++)
+            ASSERT_OK(lk_unlock(lock));
+    }
+    EXPECT_EQ(server.calls("fcall") - calls, 100);
+}
+
+TEST_F(Traffic, CallsThatArriveTogetherShareARoundTrip)
+{
+    test_proxy_delay(proxy, TEST_BOTH, 10);
+    int64_t calls = server.calls("fcall");
+    in_parallel(32, [&](int thread) {
+        for (int i = 0; i < 10; i++)
+            EXPECT_OK(Hold(Lock(remote, std::to_string(thread))).release());
+    });
+    EXPECT_LT(server.calls("fcall") - calls, 32 * 10 * 2 / 4);
+}
+
+TEST_F(Traffic, ThreadsOfOneClientShareAClaimAndPassItOn)
+{
+    constexpr int waiters = 500;
+    static std::atomic<int> served;
+    served = 0;
+    Hold hold(lock);
+    for (int i = 0; i < waiters; i++) {
+        ASSERT_OK(lk_acquire_async(lock, nullptr, [](lk_status_t status, lk_hold_t *next, void *) {
+            ASSERT_OK(status);
+            lk_release_async(next, nullptr, nullptr);
+            served++;
+        }));
+    }
+    EXPECT_EQ(claims(server), 1);
+    int64_t calls = server.calls("fcall");
+    Stopwatch serving;
+    EXPECT_OK(hold.release());
+    ASSERT_TRUE(eventually([] { return served == waiters; }));
+    // A burst lasts about 2 ms, so a slow machine needs more of them.
+    EXPECT_LT(server.calls("fcall") - calls, waiters / 10 + serving.ms());
+}
+
+TEST_F(Traffic, RenewalsGoInBatches)
+{
+    constexpr int holds = 500;
+    std::vector<std::unique_ptr<Pending>> held;
+    for (int i = 0; i < holds; i++)
+        held.emplace_back(new Pending(Lock(client, std::to_string(i)), renewed(3000)));
+    ASSERT_TRUE(await_claims(server, holds));
+    int64_t calls = server.calls("fcall");
+    test_sleep_ms(3200);
+    EXPECT_LT(server.calls("fcall") - calls, holds);
+    for (auto &pending : held)
+        EXPECT_OK(pending->release());
+}
+
+TEST_F(Traffic, HundredWaitersAreNearlySilent)
+{
+    Hold hold(lock);
+    std::vector<std::unique_ptr<Pending>> waiters;
+    for (int i = 0; i < 100; i++)
+        waiters.emplace_back(new Pending(rival_lock));
+    ASSERT_TRUE(await_claims(server, 2));
+    int64_t calls = server.calls("fcall");
+    clock_t cpu = clock();
+    Stopwatch waited;
+    test_sleep_ms(place_lease_ms + 1000);
+    EXPECT_LT(server.calls("fcall") - calls, 4 * waited.ms() / 1000);
+    EXPECT_LT(clock() - cpu, CLOCKS_PER_SEC / 5);
+    EXPECT_OK(hold.release());
+    for (auto &waiter : waiters)
+        EXPECT_OK(waiter->release());
+}
+
+// How often the library's threads have gone to sleep.
+int64_t library_wake_ups()
+{
+    int64_t total = 0;
+    g_autoptr(GDir) threads = g_dir_open("/proc/self/task", 0, nullptr);
+    while (const char *id = g_dir_read_name(threads)) {
+        std::ifstream status(std::string("/proc/self/task/") + id + "/status");
+        std::string word;
+        if (!(status >> word >> word) ||
+            !g_regex_match_simple("^(lk|latchkey)-", word.c_str(), {}, {}))
+            continue;
+        while (status >> word && word != "voluntary_ctxt_switches:")
+            continue;
+        int64_t switches = 0;
+        status >> switches;
+        total += switches;
+    }
+    return total;
+}
+
+TEST(IdleClient, SendsNothingAndNeverWakes)
+{
+    Server server;
+    Proxy proxy(server.port());
+    Client client(proxy.url("restart_grace_ms=1000&watchdog_ms=1500"));
+    Client rival(server.url());
+    Hold hold(Lock(rival, "stock"));
+    Pending waiter(Lock(client, "stock"));
+    ASSERT_TRUE(await_claims(server, 2));
+    EXPECT_OK(hold.release());
+    EXPECT_OK(waiter.release());
+
+    ASSERT_GT(library_wake_ups(), 0);
+    // Timers that were set while it was busy may still run out.
+    EXPECT_TRUE(eventually([&] {
+        int64_t bytes = proxy.counts().request_bytes;
+        int64_t wake_ups = library_wake_ups();
+        test_sleep_ms(2500);
+        return proxy.counts().request_bytes == bytes && library_wake_ups() == wake_ups;
+    }));
+}
+
+} // namespace

@@ -1,0 +1,159 @@
+// Waiters are woken promptly and in turn, whatever happens to messages and other waiters.
+#include "api/api.h"
+
+using namespace api;
+
+namespace
+{
+
+using Waiting = BehindProxy;
+
+TEST_F(Waiting, ClientsAreServedInOrderOfArrivalWithOneMessageEach)
+{
+    constexpr int count = 5;
+    Hold hold(lock);
+    std::vector<std::unique_ptr<Client>> clients;
+    std::vector<std::unique_ptr<Pending>> waiters;
+    for (int i = 0; i < count; i++) {
+        clients.emplace_back(new Client(url()));
+        waiters.emplace_back(new Pending(Lock(*clients.back(), "stock")));
+        ASSERT_TRUE(await_claims(server, i + 2));
+    }
+    EXPECT_OK(hold.release());
+    for (int i = 0; i < count; i++) {
+        ASSERT_OK(waiters[i]->status());
+        EXPECT_TRUE(i + 1 == count || !waiters[i + 1]->done());
+        EXPECT_OK(waiters[i]->release());
+    }
+    EXPECT_GT(server.calls("spublish"), 0);
+    EXPECT_LE(server.calls("spublish"), count);
+}
+
+TEST_F(Waiting, HandOffNeedsNoRoundTripOfTheWaiters)
+{
+    Hold hold(lock);
+    Pending waiter(remote_lock);
+    ASSERT_TRUE(eventually([&] { return !server.command("PUBSUB SHARDCHANNELS").empty(); }));
+    // A renewal of its place shows that the waiter has settled.
+    test_sleep_ms(200);
+    int64_t calls = server.calls("fcall");
+    ASSERT_TRUE(eventually([&] { return server.calls("fcall") > calls; }));
+    test_proxy_blackhole(proxy, TEST_REQUESTS);
+    EXPECT_OK(hold.release());
+    EXPECT_TRUE(eventually([&] { return waiter.done(); }, place_lease_ms));
+    heal();
+    EXPECT_OK(waiter.status());
+}
+
+TEST_F(Waiting, HandedOverHoldGetsItsFullLease)
+{
+    Hold hold(lock);
+    Pending waiter(rival_lock);
+    ASSERT_TRUE(await_claims(server, 2));
+    EXPECT_OK(hold.release());
+    ASSERT_OK(waiter.status());
+    EXPECT_TRUE(eventually([&] { return lk_hold_remaining_ms(waiter.hold()) > 20000; }));
+}
+
+TEST_F(Waiting, BusyThreadsOfOneClientDoNotStarveAnother)
+{
+    std::atomic<bool> served{false};
+    in_parallel(5, [&](int thread) {
+        for (int i = 0; thread == 0 && i < 20; i++) {
+            EXPECT_OK(lk_trylock(rival_lock, slack_ms));
+            lk_unlock(rival_lock);
+            test_sleep_ms(5);
+        }
+        if (thread == 0)
+            served = true;
+        while (!served)
+            EXPECT_OK(Hold(lock).release());
+    });
+}
+
+TEST_F(Waiting, ReleaseBeforeTheSubscriptionIsNotMissed)
+{
+    Hold hold(lock);
+    test_proxy_arm(proxy, TEST_HOLD_REQUEST, "SUBSCRIBE");
+    Client fresh(proxy.url("timeout_ms=10000"));
+    Pending waiter(Lock(fresh, "stock"));
+    ASSERT_TRUE(await_fault());
+    ASSERT_TRUE(await_claims(server, 2));
+    EXPECT_OK(hold.release());
+    test_proxy_deliver_held(proxy);
+    Stopwatch waited;
+    EXPECT_OK(waiter.release());
+    EXPECT_LT(waited.ms(), slack_ms);
+}
+
+TEST_F(Waiting, NeedsNoMessages)
+{
+    test_proxy_drop_messages(proxy, true);
+    Hold hold(lock);
+    Pending waiter(remote_lock);
+    ASSERT_TRUE(await_claims(server, 2));
+    ASSERT_TRUE(eventually([&] { return !server.command("PUBSUB SHARDCHANNELS").empty(); }));
+    EXPECT_OK(hold.release());
+    Stopwatch waited;
+    EXPECT_OK(waiter.status());
+    EXPECT_LT(waited.ms(), place_lease_ms / 3 + slack_ms);
+    EXPECT_TRUE(eventually([&] { return proxy.counts().dropped_messages == 1; }));
+}
+
+TEST_F(Waiting, OnThousandsOfNamesKeepsConnectionsAndChannelsBounded)
+{
+    constexpr int names = 5000 / slowdown;
+    std::vector<std::unique_ptr<Pending>> holds, waiters;
+    for (int i = 0; i < names; i++)
+        holds.emplace_back(new Pending(Lock(client, std::to_string(i))));
+    for (auto &hold : holds)
+        ASSERT_OK(hold->status());
+
+    Client waiting_client(proxy.url("timeout_ms=10000"));
+    g_autoptr(GRand) random = g_rand_new_with_seed(1);
+    for (int i = 0; i < names; i++)
+        waiters.emplace_back(new Pending(Lock(waiting_client, std::to_string(i)),
+                                         waiting(g_rand_int_range(random, 1, 1000))));
+    for (auto &waiter : waiters)
+        ASSERT_STATUS(waiter->status(), LK_TIMEOUT);
+    EXPECT_LE(proxy.counts().accepted, 6);
+    EXPECT_FALSE(contains(server.command("PUBSUB SHARDCHANNELS"), "\n"));
+    EXPECT_TRUE(await_claims(server, names));
+    waiting_client.reset();
+    EXPECT_TRUE(eventually([&] { return server.command("PUBSUB SHARDCHANNELS").empty(); }));
+}
+
+TEST_F(Waiting, DeadAndFrozenWaitersCostOnePlaceLeaseBetweenThem)
+{
+    constexpr int count = 6;
+    Hold hold(lock);
+    std::vector<std::unique_ptr<Locker>> doomed;
+    for (int i = 0; i < count; i++) {
+        doomed.emplace_back(new Locker(url()));
+        doomed.back()->send("lock");
+    }
+    ASSERT_TRUE(await_claims(server, count + 1));
+    for (int i = 0; i < count; i++)
+        (i % 2 ? test_child_kill : test_child_freeze)(*doomed[i]);
+    EXPECT_OK(hold.release());
+    EXPECT_OK(lk_trylock(rival_lock, place_lease_ms + slack_ms));
+}
+
+TEST_F(Waiting, WaiterStoppedAsItIsGrantedDoesNotReturnWithThatGrant)
+{
+    Hold hold(lock);
+    Locker waiter(url());
+    waiter.send("lock");
+    ASSERT_TRUE(await_claims(server, 2));
+    ASSERT_TRUE(eventually([&] { return !server.command("PUBSUB SHARDCHANNELS").empty(); }));
+    test_child_freeze(waiter);
+    EXPECT_OK(hold.release());
+    Hold successor(rival_lock);
+    test_child_thaw(waiter);
+    EXPECT_EQ(waiter.receive(1000), "(no answer)");
+    EXPECT_OK(successor.release());
+    EXPECT_EQ(waiter.receive(), "LK_OK");
+    EXPECT_EQ(waiter.ask("unlock"), "LK_OK");
+}
+
+} // namespace
