@@ -40,6 +40,7 @@ include src/store/lua/lua.am
 include examples/examples.am
 include tests/tests.am
 include tests/bench/bench.am
+include tests/fuzz/fuzz.am
 
 .PHONY: generated
 generated: $(BUILT_SOURCES)

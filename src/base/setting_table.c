@@ -132,21 +132,24 @@ static bool is_word_of(const char *text, const char *letters)
 
 lk_status_t lk_setting_find(const char *key, bool discreet, size_t *row, lk_error_t *error)
 {
-    const char *nearest = NULL;
+    const char *nearest = "";
     size_t least = SIZE_MAX;
     for (size_t i = 0; i < LK_SETTING_COUNT; i++) {
-        if (g_ascii_strcasecmp(key, table[i].info.key) == 0) {
+        const char *known = table[i].info.key;
+        if (g_ascii_strcasecmp(key, known) == 0) {
             *row = i;
             return LK_OK;
         }
-        const size_t distance = lk_spelling_distance(key, table[i].info.key);
+        const bool extends = g_ascii_strncasecmp(key, known, strlen(known)) == 0;
+        const size_t distance = extends ? 0 : lk_spelling_distance(key, known);
         if (distance < least) {
             least = distance;
-            nearest = table[i].info.key;
+            nearest = known;
         }
     }
     /* A line of base64 reads as a key too, so only a slip or a plain word is quoted. */
-    const bool quotable = least <= LK_SPELLING_SLIP || is_word_of(key, G_CSET_a_2_z "_-.");
+    const bool quotable = lk_spelling_distance(key, nearest) <= LK_SPELLING_SLIP ||
+                          is_word_of(key, G_CSET_a_2_z "_-.");
     if (quotable && !discreet)
         return lk_error_set(error, LK_INVALID, "unknown setting \"%s\"; the nearest is \"%s\"", key,
                             nearest);

@@ -1,5 +1,7 @@
 #include "net/tls.h"
 
+#include "base/fork.h"
+
 #include <glib.h>
 #include <openssl/err.h>
 #include <openssl/ssl.h>
@@ -108,9 +110,11 @@ lk_status_t lk_tls_new(const lk_settings_t *settings, lk_tls_t **out, lk_error_t
     if (!settings->tls)
         return LK_OK;
     lk_tls_t *tls = g_new0(lk_tls_t, 1);
+    lk_fork_block(); /* OpenSSL has process-wide locks too */
     ERR_clear_error();
     const lk_status_t status = configure(tls, settings, error);
     ERR_clear_error();
+    lk_fork_unblock();
     if (status == LK_OK)
         *out = tls;
     else
@@ -218,14 +222,13 @@ static void describe_failure(const SSL *session, lk_error_t *error)
     }
 }
 
-/* SSL_get_error() would be misled by whatever the application has left on this thread's queue. */
+/* The queue must have been empty before the call, whatever the application left on it. */
 static ssize_t outcome(const SSL *session, int result, lk_error_t *error)
 {
     if (result > 0)
         return result;
-    const BIO *bio = SSL_get_rbio(session);
-    if ((SSL_want_read(session) && BIO_should_read(bio)) ||
-        (SSL_want_write(session) && BIO_should_write(bio)))
+    const int kind = SSL_get_error(session, result);
+    if (kind == SSL_ERROR_WANT_READ || kind == SSL_ERROR_WANT_WRITE)
         return 0;
     describe_failure(session, error);
     ERR_clear_error();
@@ -234,9 +237,8 @@ static ssize_t outcome(const SSL *session, int result, lk_error_t *error)
 
 ssize_t lk_tls_handshake(lk_tls_session_t *session, lk_error_t *error)
 {
-    const ssize_t result = outcome(session, SSL_do_handshake(session), error);
     ERR_clear_error();
-    return result;
+    return outcome(session, SSL_do_handshake(session), error);
 }
 
 ssize_t lk_tls_read(lk_tls_session_t *session, char *buffer, size_t size, lk_error_t *error)
@@ -244,11 +246,13 @@ ssize_t lk_tls_read(lk_tls_session_t *session, char *buffer, size_t size, lk_err
     const lk_socket_t *socket = BIO_get_data(SSL_get_rbio(session));
     if (socket->reads_left == 0 && !SSL_has_pending(session))
         return 0;
+    ERR_clear_error();
     return outcome(session, SSL_read(session, buffer, (int)MIN(size, INT_MAX)), error);
 }
 
 ssize_t lk_tls_write(lk_tls_session_t *session, const char *data, size_t size, lk_error_t *error)
 {
+    ERR_clear_error();
     return outcome(session, SSL_write(session, data, (int)MIN(size, INT_MAX)), error);
 }
 
