@@ -35,6 +35,20 @@ TEST_F(Token, RisesAcrossExpiryAndDeletion)
     EXPECT_GT(next_token(Lock(newcomer, "stock")), lk_hold_token(deleted));
 }
 
+TEST_F(Token, RisesWhenTheServersClockStepsBack)
+{
+    test_server_restart_with_own_clock(server);
+    uint64_t before = next_token(lock);
+    test_server_shift_clock(server, -3600);
+    Client newcomer(url());
+    uint64_t after = next_token(Lock(newcomer, "stock"));
+    EXPECT_GT(after, before);
+
+    // Once the server has forgotten as well, a client still remembers what it has seen.
+    server.command("FUNCTION FLUSH");
+    EXPECT_GT(next_token(Lock(newcomer, "stock")), after);
+}
+
 TEST_F(Token, StaysTheSameThroughReentryAndRenewal)
 {
     const lk_options_t options = renewed(short_lease_ms);

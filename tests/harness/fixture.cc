@@ -136,6 +136,11 @@ std::string Child::ask(const std::string &line) const
     return receive();
 }
 
+std::string built(const std::string &name)
+{
+    return adopt_text(test_built_path(name.c_str()));
+}
+
 bool eventually(const std::function<bool()> &condition, int64_t timeout_ms)
 {
     for (Stopwatch waited; !condition(); test_sleep_ms(5))

@@ -108,7 +108,7 @@ public:
 bool register_role(const char *name, int (*main)(const Arguments &)) noexcept;
 Arguments role(const std::string &name, const Arguments &arguments = {});
 
-// The path of something that was built with this program, such as "examples/flash_sale".
+// See test_built_path().
 std::string built(const std::string &name);
 
 // A role's side of the conversation. hear() is false at the end of its input.

@@ -68,6 +68,13 @@ TEST_F(Harness, ServerRestartsWithItsDataOrEmpty)
     EXPECT_EQ(server.info("tcp_port"), server.port());
 }
 
+TEST_F(Harness, ServerClockShifts)
+{
+    test_server_restart_with_own_clock(server);
+    test_server_shift_clock(server, -3600);
+    EXPECT_NEAR(std::stod(server.command("TIME")), static_cast<double>(time(nullptr) - 3600), 60);
+}
+
 TEST_F(Harness, FrozenServerAnswersOnceThawed)
 {
     Wire wire(server.port());

@@ -7,7 +7,6 @@
 namespace
 {
 
-const char *const this_program = "/proc/self/exe";
 const char *const role_flag = "--role";
 
 auto &roles()
@@ -27,16 +26,9 @@ bool register_role(const char *name, int (*main)(const Arguments &)) noexcept
 
 Arguments role(const std::string &name, const Arguments &arguments)
 {
-    Arguments argv = {this_program, role_flag, name};
+    Arguments argv = {"/proc/self/exe", role_flag, name};
     argv.insert(argv.end(), arguments.begin(), arguments.end());
     return argv;
-}
-
-std::string built(const std::string &name)
-{
-    g_autofree char *program = g_file_read_link(this_program, nullptr);
-    g_autofree char *directory = g_path_get_dirname(program);
-    return std::string(directory) + "/../" + name;
 }
 
 void say(const std::string &line)

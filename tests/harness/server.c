@@ -5,7 +5,7 @@
 
 #include <signal.h>
 #include <stdio.h>
-#include <string.h>
+#include <unistd.h>
 
 struct test_server {
     test_child_t *process;
@@ -16,6 +16,7 @@ struct test_server {
     char *log_path;
     char *password;
     bool sentinel;
+    bool own_clock;
 };
 
 static void write_config(const test_server_t *server, const char *extra)
@@ -50,8 +51,14 @@ static bool answers(const test_server_t *server)
 static void launch(test_server_t *server)
 {
     const char *program = g_getenv("LATCHKEY_TEST_SERVER");
-    const char *argv[] = {program ? program : "redis-server", server->config_path,
-                          server->sentinel ? "--sentinel" : NULL, NULL};
+    g_autofree char *clock = test_built_path("tests/shifted_clock.so");
+    g_autofree char *preload = g_strconcat("LD_PRELOAD=", server->own_clock ? clock : "", NULL);
+    const char *argv[] = {"env",
+                          preload,
+                          program ? program : "redis-server",
+                          server->config_path,
+                          server->sentinel ? "--sentinel" : NULL,
+                          NULL};
     server->process = test_child_start(argv);
 
     int64_t deadline = test_now_ms() + TEST_PATIENCE_MS;
@@ -59,7 +66,7 @@ static void launch(test_server_t *server)
         if (!test_child_running(server->process) || test_now_ms() > deadline) {
             char *log = NULL;
             g_file_get_contents(server->log_path, &log, NULL, NULL);
-            test_die("%s did not start\n%s", argv[0], log ? log : "");
+            test_die("the server did not start\n%s", log ? log : "");
         }
         test_sleep_ms(2);
     }
@@ -143,6 +150,21 @@ void test_server_restart(test_server_t *server, test_restart_t how)
         test_dir_free(g_build_filename(server->dir, "appendonlydir", NULL));
     }
     launch(server);
+}
+
+void test_server_restart_with_own_clock(test_server_t *server)
+{
+    server->own_clock = true;
+    test_server_restart(server, TEST_RESTART_EMPTY);
+}
+
+void test_server_shift_clock(const test_server_t *server, int64_t seconds)
+{
+    g_autofree char *shift = g_strdup_printf("%" G_GINT64_FORMAT, seconds);
+    g_autofree char *draft = g_build_filename(server->dir, "clock-shift.new", NULL);
+    g_autofree char *path = g_build_filename(server->dir, "clock-shift", NULL);
+    if (!server->own_clock || symlink(shift, draft) != 0 || rename(draft, path) != 0)
+        test_die("cannot shift the server's clock");
 }
 
 redisContext *test_server_connect(const test_server_t *server)

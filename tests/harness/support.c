@@ -44,3 +44,10 @@ void test_dir_free(char *path)
     nftw(path, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
     g_free(path);
 }
+
+char *test_built_path(const char *name)
+{
+    g_autofree char *program = g_file_read_link("/proc/self/exe", NULL);
+    g_autofree char *directory = g_path_get_dirname(program);
+    return g_build_filename(directory, "..", name, NULL);
+}
