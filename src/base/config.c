@@ -67,30 +67,24 @@ lk_status_t lk_config_set(lk_config_t *config, const char *key, const char *valu
     return status;
 }
 
-/* 0 or an errno. Unlike g_file_get_contents(), it stops in a file that has no end. */
-static int read_file(const char *path, char *content, size_t room, size_t *size)
+/* Unlike g_file_get_contents(), it stops in a file that has no end. */
+static lk_status_t read_file(const char *path, char *content, size_t room, size_t *size)
 {
     FILE *file = fopen(path, "re");
-    if (!file)
-        return errno;
-    *size = fread(content, 1, room, file);
-    const int failure = ferror(file) ? errno : 0;
-    (void)fclose(file);
-    return failure;
+    if (!file && strstr(path, "://"))
+        return lk_fail(LK_INVALID, "expected the path of a settings file, not a URL");
+    *size = file ? fread(content, 1, room, file) : 0;
+    lk_status_t status = LK_OK;
+    if (!file || ferror(file))
+        status = lk_fail(LK_INVALID, "cannot read %s: %s", path, strerror(errno));
+    if (file)
+        (void)fclose(file);
+    return status;
 }
 
-lk_status_t lk_config_load(lk_config_t *config, const char *path)
+static lk_status_t merge_file(lk_config_t *config, const char *path, const char *content,
+                              size_t size)
 {
-    if (!config || !path)
-        return lk_fail(LK_INVALID, "lk_config_load needs a configuration and a path, not NULL");
-    g_autofree char *content = g_malloc(LK_SETTINGS_FILE_MAX + 1);
-    size_t size = 0;
-    const int failure = read_file(path, content, LK_SETTINGS_FILE_MAX + 1, &size);
-    if (failure != 0 && strstr(path, "://"))
-        return lk_fail(LK_INVALID, "expected the path of a settings file, not a URL");
-    if (failure != 0)
-        return lk_fail(LK_INVALID, "cannot read %s: %s", path, strerror(failure));
-
     lk_error_t error;
     lk_setting_texts_t given = {0};
     lk_fork_block();
@@ -100,6 +94,19 @@ lk_status_t lk_config_load(lk_config_t *config, const char *path)
     lk_fork_unblock();
     lk_setting_texts_clear(&given);
     return status == LK_OK ? LK_OK : lk_fail(status, "%s: %s", path, error.message);
+}
+
+lk_status_t lk_config_load(lk_config_t *config, const char *path)
+{
+    if (!config || !path)
+        return lk_fail(LK_INVALID, "lk_config_load needs a configuration and a path, not NULL");
+    char *content = g_malloc(LK_SETTINGS_FILE_MAX + 1);
+    size_t size = 0;
+    lk_status_t status = read_file(path, content, LK_SETTINGS_FILE_MAX + 1, &size);
+    if (status == LK_OK)
+        status = merge_file(config, path, content, size);
+    g_free(content);
+    return status;
 }
 
 static const char *find_conflict(const lk_settings_t *settings)

@@ -107,13 +107,18 @@ static lk_status_t configure(lk_tls_t *tls, const lk_settings_t *settings, lk_er
 lk_status_t lk_tls_new(const lk_settings_t *settings, lk_tls_t **out, lk_error_t *error)
 {
     *out = NULL;
-    if (!settings->tls)
-        return LK_OK;
-    lk_tls_t *tls = g_new0(lk_tls_t, 1);
     lk_fork_block(); /* OpenSSL has process-wide locks too */
-    ERR_clear_error();
-    const lk_status_t status = configure(tls, settings, error);
-    ERR_clear_error();
+    /* Else exit() would take OpenSSL apart under the I/O thread, and before any exit handler that
+     * releases a lock. Only its first user can ask this, so a client without TLS asks too. */
+    OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, NULL);
+    lk_status_t status = LK_OK;
+    lk_tls_t *tls = NULL;
+    if (settings->tls) {
+        tls = g_new0(lk_tls_t, 1);
+        ERR_clear_error();
+        status = configure(tls, settings, error);
+        ERR_clear_error();
+    }
     lk_fork_unblock();
     if (status == LK_OK)
         *out = tls;

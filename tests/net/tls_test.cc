@@ -161,4 +161,23 @@ TEST(Tls, NeitherLeavesNorHeedsErrorsOnTheThreadsQueue)
     }
 }
 
+// Exit handlers run last to first, so this one comes after any that OpenSSL registers.
+TEST_ROLE(tls_at_exit)
+{
+    static const string url = arguments[0];
+    atexit([] { say(try_link(url)); });
+    say(try_link(url));
+    return 0;
+}
+
+TEST(Tls, StillWorksWhileTheProcessExits)
+{
+    const Certs certs;
+    const TlsServer tls(certs);
+    const Child child(role("tls_at_exit", {tls.url(test_certs_query(certs, nullptr))}));
+    EXPECT_EQ(child.receive(), "+PONG");
+    EXPECT_EQ(child.receive(), "+PONG");
+    EXPECT_EQ(test_child_wait(child), 0);
+}
+
 } // namespace
