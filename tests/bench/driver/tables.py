@@ -1,0 +1,80 @@
+"""Outcomes as Markdown tables, aligned so that they read well in a terminal too."""
+
+import statistics
+from collections.abc import Sequence
+
+from model import BEST_PEER, FLOOR, LATCHKEY, REDISSON, Figure, Outcome, Sample
+from verdict import median, ratio, spread
+
+Row = Sequence[str]
+
+
+def number(value: float | None) -> str:
+    if value is None:
+        return ""
+    return f"{float(f'{value:.3g}'):,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+
+
+def _table(head: Row, rows: Sequence[Row]) -> str:
+    """Leaves out the columns that are empty."""
+    columns = [column for column in zip(head, *rows) if any(column[1:])]
+    widths = [max(map(len, column)) for column in columns]
+    lines = [[cell.ljust(width) for cell, width in zip(row, widths)] for row in zip(*columns)]
+    lines.insert(1, ["-" * width for width in widths])
+    return "".join(f"| {' | '.join(line)} |\n" for line in lines) if rows else ""
+
+
+def _target(figure: Figure) -> str:
+    if figure.bound is None:
+        return ""
+    sign = "≤" if figure.at_most else "≥"
+    return f"{sign} {number(figure.bound)}, {'met' if figure.met else 'MISSED'}"
+
+
+def _cells(samples: Sequence[Sample]) -> dict[str, str]:
+    by_server = zip(*(sample.cpu_by_server for sample in samples))
+    return {
+        "Cycles/s": number(median(samples, "rate"))
+        + (f" ±{spread(samples):.0%}" if len(samples) > 1 else ""),
+        "Wait, µs: p50 / p99 / max": " / ".join(
+            number(median(samples, metric)) for metric in ("p50", "p99", "worst")
+        ),
+        "Fairness": f"{median(samples, 'fairness'):.2f}" if len(samples[0].cycles) > 1 else "",
+        "Redis CPU, µs": " + ".join(number(statistics.median(cpu)) for cpu in by_server),
+        "Trips": number(round(median(samples, "trips"), 3)),
+    }
+
+
+def contenders(outcomes: Sequence[Outcome]) -> str:
+    """A row for each contender in each workload."""
+    rows = [
+        {"Workload": outcome.title if label == LATCHKEY else "", "Contender": label, **_cells(runs)}
+        for outcome in outcomes
+        for label, runs in outcome.samples.items()
+    ]
+    return _table(list(rows[0]), [list(row.values()) for row in rows]) if rows else ""
+
+
+def latchkey(outcomes: Sequence[Outcome]) -> str:
+    """A row for each workload: Latchkey's figures and its ratios to the others."""
+    rows = []
+    for outcome in outcomes:
+        if outcome.samples:
+            cells = _cells(outcome.samples[LATCHKEY])
+            others = (FLOOR, REDISSON, BEST_PEER)
+            ratios = {f"÷ {other}": number(ratio(outcome, other)) for other in others}
+            rows.append({"Workload": outcome.title, "Cycles/s": "", **ratios, **cells})
+    return _table(list(rows[0]), [list(row.values()) for row in rows]) if rows else ""
+
+
+def figures(outcomes: Sequence[Outcome]) -> str:
+    rows = [
+        ["" if index else outcome.title, figure.label, number(figure.value), _target(figure)]
+        for outcome in outcomes
+        for index, figure in enumerate(outcome.figures)
+    ]
+    return _table(["Workload", "Figure", "Measured", "Target"], rows)
+
+
+def summary(outcomes: Sequence[Outcome]) -> str:
+    return "\n".join(filter(None, (latchkey(outcomes), figures(outcomes))))
