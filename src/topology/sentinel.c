@@ -161,6 +161,15 @@ static void follow(service_t *service, const lk_sentinel_poll_t *poll,
     lk_route_announce(route);
 }
 
+/* Waits for silent sentinels, but not so long that the caller's time runs out. */
+static void be_patient(service_t *service)
+{
+    const lk_route_t *route = service->route;
+    if (!lk_timer_is_running(&service->patience))
+        lk_timer_start(route->loop, &service->patience,
+                       lk_after_ms(lk_now(), route->settings->timeout_ms / 2));
+}
+
 /* `final` says not to wait for more answers. */
 static void weigh(service_t *service, bool final)
 {
@@ -178,7 +187,11 @@ static void weigh(service_t *service, bool final)
         if (lk_sentinel_poll_apply(&poll, service->primary))
             lk_route_announce(route);
     } else if (!final && best != NULL) {
-        lk_timer_start(route->loop, &service->patience, lk_now() + STRAGGLER_WAIT);
+        /* If a minority is wrong, the primary it names will find no replica to acknowledge. */
+        if (best->replicas.listed > 0)
+            lk_timer_start(route->loop, &service->patience, lk_now() + STRAGGLER_WAIT);
+        else
+            be_patient(service);
     } else if (final && service->wanted && service->error.status != LK_OK) {
         service->wanted = false;
         lk_timer_stop(route->loop, &service->patience);
@@ -191,10 +204,9 @@ static void lose_patience(lk_timer_t *timer)
     weigh(LK_CONTAINER(timer, service_t, patience), true);
 }
 
-/* Keeps the failure that says most. A refusal does not wait long for sentinels that are silent. */
+/* Keeps the failure that says most. */
 static void note_failure(service_t *service, const lk_error_t *error)
 {
-    const lk_route_t *route = service->route;
     const bool refusal = error->status != LK_UNAVAILABLE;
     if (service->primary != NULL || (service->error.status != LK_OK && !refusal))
         return;
@@ -204,9 +216,8 @@ static void note_failure(service_t *service, const lk_error_t *error)
                      error->message);
     else
         service->error = *error;
-    if (refusal && !lk_timer_is_running(&service->patience))
-        lk_timer_start(route->loop, &service->patience,
-                       lk_after_ms(lk_now(), route->settings->timeout_ms / 2));
+    if (refusal)
+        be_patient(service);
 }
 
 static void on_answered(lk_probe_t *probe, const lk_error_t *error)

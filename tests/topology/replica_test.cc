@@ -1,0 +1,192 @@
+// One address, with replicas behind it.
+#include "topology/support.h"
+
+#include <list>
+
+namespace topology
+{
+namespace
+{
+
+TEST(Replicas, WithoutAnyNothingIsAwaited)
+{
+    const Server server;
+    EXPECT_OK(Client(server.url()).cycle("a"));
+    EXPECT_EQ(server.calls("wait"), 0);
+}
+
+TEST(Replicas, AGrantWaitsForTheReplicaAndAReleaseDoesNot)
+{
+    const Deployment set(replicated(1));
+    const Client client(set.url("timeout_ms=20000"));
+    const Node replica = set.replica();
+    Hold first(client, "first");
+    EXPECT_EQ(replica.keys(), 1);
+
+    test_server_freeze(replica);
+    const Waiter second(client, "second");
+    ASSERT_TRUE(eventually([&] { return set.primary().keys() == 2; }));
+    EXPECT_OK(first.release());
+    EXPECT_EQ(set.primary().keys(), 1);
+    EXPECT_FALSE(second.done());
+    test_server_thaw(replica);
+    EXPECT_OK(second.status());
+}
+
+TEST(Replicas, ABatchSharesOneWait)
+{
+    const Deployment set(replicated(1));
+    const Client client(set.url("timeout_ms=20000"));
+    const Node primary = set.primary();
+    ASSERT_OK(client.cycle("warm"));
+    std::list<Waiter> waiters;
+    test_server_freeze(primary);
+    for (int i = 0; i < 300; i++)
+        waiters.emplace_back(client, std::to_string(i));
+    test_server_thaw(primary);
+    for (const Waiter &waiter : waiters)
+        ASSERT_OK(waiter.status());
+    EXPECT_LT(primary.calls("wait"), 30);
+    EXPECT_EQ(set.replica().keys(), 300);
+}
+
+TEST(Replicas, AHandOffNeedsNoReplica)
+{
+    const Deployment set(replicated(1));
+    const Client one(set.url());
+    const Client other(set.url());
+    Hold hold(one, "a");
+    const Waiter waiter(other, "a");
+    ASSERT_TRUE(eventually([&] { return one.claims("a") == 2; }));
+    ASSERT_OK(other.cycle("behind the waiter's acknowledgement"));
+    test_server_freeze(set.replica());
+    EXPECT_OK(hold.release());
+    EXPECT_TRUE(eventually([&] { return waiter.done(); }, 8000));
+    EXPECT_OK(waiter.status());
+}
+
+TEST(Replicas, AMajorityIsEnough)
+{
+    const Deployment set(replicated(3));
+    const Client client(set.url("watchdog_ms=600000"));
+    test_server_freeze(set.server(1));
+    EXPECT_OK(client.cycle("a"));
+    test_server_freeze(set.server(2));
+    EXPECT_STATUS(client.cycle("a", 0), LK_UNAVAILABLE);
+}
+
+TEST(Replicas, WithReplicationCutNothingIsGrantedOrLeft)
+{
+    const Deployment set(replicated(1));
+    const Client client(set.url("watchdog_ms=600000"));
+    test_deployment_cut(set, set.replica());
+    EXPECT_TRUE(says(outcome(client.cycle("a", 0)), LK_UNAVAILABLE, {"replica"}));
+    EXPECT_TRUE(eventually([&] { return set.primary().keys() == 0; }));
+
+    test_deployment_mend(set, set.replica());
+    EXPECT_OK(client.cycle("a"));
+}
+
+TEST(Replicas, AClientThatConnectsWhileReplicationIsCutGrantsNothing)
+{
+    const Deployment set(replicated(1));
+    test_deployment_cut(set, set.replica());
+    EXPECT_STATUS(Client(set.url("watchdog_ms=600000")).cycle("a", 0), LK_UNAVAILABLE);
+    EXPECT_OK(Client(set.url("watchdog_ms=900")).cycle("b"));
+}
+
+TEST(Replicas, ABackupOrAPromotionIsNotTakenForALostReplica)
+{
+    const Server backed_up;
+    Child backup({"redis-cli", "-s", test_server_socket(backed_up), "--rdb",
+                  test_server_dir(backed_up) + std::string("/copy")});
+    ASSERT_EQ(test_child_wait(backup), 0);
+    ASSERT_EQ(backed_up.info("repl_backlog_active"), 1);
+    EXPECT_OK(Client(backed_up.url("watchdog_ms=600000")).cycle("a"));
+
+    const Deployment set(replicated(1));
+    set.server(1).command("REPLICAOF NO ONE");
+    EXPECT_OK(Client(loopback_url(set.server(1).port(), "watchdog_ms=600000")).cycle("a"));
+}
+
+TEST(Replicas, AHolderOutlivesADeadReplica)
+{
+    const Deployment set(replicated(1));
+    const Client client(set.url("watchdog_ms=4500"));
+    const Hold hold(client, "a");
+    test_server_kill(set.replica());
+    EXPECT_TRUE(hold.renewed());
+    EXPECT_OK(client.cycle("b"));
+    EXPECT_TRUE(hold.renewed());
+}
+
+TEST(Replicas, AFrozenOneIsGivenUpAndCountsAgainOnceBack)
+{
+    const Deployment set(replicated(1));
+    const Client client(set.url("watchdog_ms=3000"));
+    const Node replica = set.replica();
+    test_server_freeze(replica);
+    const Stopwatch frozen;
+    EXPECT_OK(client.cycle("a"));
+    EXPECT_GE(frozen.ms(), 1000);
+
+    const int64_t waits = set.primary().calls("wait");
+    test_server_thaw(replica);
+    EXPECT_TRUE(eventually(
+        [&] { return client.cycle("a") == LK_OK && set.primary().calls("wait") > waits; }));
+}
+
+TEST(Replicas, TheSettingFixesTheNumber)
+{
+    const Deployment set(replicated(1));
+    EXPECT_STATUS(Client(set.url("replica_acks=2&watchdog_ms=900")).cycle("a", 1500),
+                  LK_UNAVAILABLE);
+    test_server_freeze(set.replica());
+    EXPECT_OK(Client(set.url("replica_acks=0&watchdog_ms=600000")).cycle("b"));
+}
+
+TEST(Replicas, AUrlThatNamesOneIsRefused)
+{
+    const Deployment set(replicated(1));
+    EXPECT_TRUE(says(connecting(loopback_url(set.replica().port())), LK_INVALID,
+                     {set.replica().address(), "is a replica"}));
+}
+
+// As with DNS: new connections lead to the new primary, while the old ones still work.
+TEST(Replicas, AnAddressThatMovesTakesTheClientAlong)
+{
+    const Deployment set(replicated(1));
+    const Proxy address(set.server(0).port());
+    const Client client(address.url("watchdog_ms=6000"));
+    const Hold hold(client, "a");
+    set.server(1).command("REPLICAOF NO ONE");
+    test_proxy_retarget(address, set.server(1).port());
+
+    const Hold later(client, "b");
+    EXPECT_EQ(set.server(1).keys(), 2);
+    EXPECT_TRUE(hold.renewed());
+    EXPECT_STATUS(Client(address.url()).cycle("a", 200), LK_TIMEOUT);
+}
+
+TEST(Replicas, LockingOutlastsTwoFailovers)
+{
+    const Deployment set(replicated(1));
+    const Proxy address(set.primary().port());
+    const Client client(address.url());
+    const Hold hold(client, "held");
+    const Contest contest(address.url(), "a");
+    for (int i = 0; i < 2; i++) {
+        ASSERT_TRUE(contest.goes_on());
+        test_deployment_fail_over(set, "");
+        test_sleep_ms(200); // the address leads to a replica meanwhile
+        test_proxy_retarget(address, set.primary().port());
+        test_deployment_settle(set);
+    }
+    EXPECT_TRUE(contest.goes_on());
+    EXPECT_OK(client.cycle("b"));
+    EXPECT_EQ(client.claims("held"), 1U);
+    EXPECT_OK(hold.check());
+}
+
+} // namespace
+} // namespace topology
