@@ -125,7 +125,7 @@ func main() {
 		}
 		if lock == nil {
 			board = mapBoard(j["board"])
-			lock = peer.connect("127.0.0.1:"+j["port"], j.number("lanes"))
+			lock = peer.connect("127.0.0.1:"+j["port"], j["lanes"] != "1" && j["names"] != "shared")
 		}
 		fmt.Println("ready")
 		input.Scan()

@@ -24,10 +24,10 @@ type lockFunc func(name string) (unlock func())
 
 var peers = map[string]struct {
 	settings string
-	connect  func(address string, lanes int) lockFunc
+	connect  func(address string, manyNames bool) lockFunc
 }{
 	"redsync": {version("redsync/v4") + " on go-redis " + version("go-redis/v9") +
-		", one server, retries every 1 ms, auto-pipelining when there are several goroutines," +
+		", one server, retries every 1 ms, auto-pipelining over many names," +
 		" no renewal", connectRedsync},
 	"rueidislock": {version("rueidis") + ", KeyMajority 1, NoLoopTracking," +
 		" a wait begun again after 100 ms", connectRueidis},
@@ -43,10 +43,10 @@ func version(module string) string {
 	return "unknown"
 }
 
-func connectRedsync(address string, lanes int) lockFunc {
+func connectRedsync(address string, manyNames bool) lockFunc {
 	plain := redis.NewClient(&redis.Options{Addr: address})
 	var client redis.UniversalClient = plain
-	if lanes > 1 {
+	if manyNames { // with one name, or one goroutine, it is slower
 		client = must(plain.AutoPipeline())
 	}
 	locks := redsync.New(goredis.NewPool(client))
@@ -58,7 +58,7 @@ func connectRedsync(address string, lanes int) lockFunc {
 	}
 }
 
-func connectRueidis(address string, _ int) lockFunc {
+func connectRueidis(address string, _ bool) lockFunc {
 	locker := must(rueidislock.NewLocker(rueidislock.LockerOption{
 		ClientOption:   rueidis.ClientOption{InitAddress: []string{address}},
 		KeyMajority:    1,

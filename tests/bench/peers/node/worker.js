@@ -77,7 +77,7 @@ const manifest = fs.readFileSync(new URL("package.json", import.meta.url), "utf8
 const versions = JSON.parse(manifest).dependencies;
 console.log(
   `${versions["redis-semaphore"]} on ioredis ${versions.ioredis} and Node ${process.version},`,
-  "retries every 1 ms, auto-pipelining when there are several tasks",
+  "retries every 1 ms, auto-pipelining over many names",
 );
 /** @type {Redis | undefined} */
 let redis;
@@ -89,7 +89,8 @@ for await (const line of readline.createInterface({ input: process.stdin })) {
     continue;
   }
   job = Object.fromEntries(line.split(" ").map((field) => field.split("=")));
-  redis ??= new Redis(Number(job.port), "127.0.0.1", { enableAutoPipelining: job.lanes !== "1" });
+  const enableAutoPipelining = job.lanes !== "1" && job.names !== "shared"; // else it is slower
+  redis ??= new Redis(Number(job.port), "127.0.0.1", { enableAutoPipelining });
   await redis.ping();
   console.log("ready");
 }
