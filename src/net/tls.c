@@ -40,6 +40,23 @@ static long transport_control(BIO *bio, int command, long number, void *pointer)
     return command == BIO_CTRL_FLUSH;
 }
 
+/* False once OpenSSL has shut down in exit(), after which any use of its objects may crash. */
+static bool is_running(void)
+{
+    return OPENSSL_init_crypto(0, NULL) == 1;
+}
+
+/* OpenSSL reports on the thread's queue, where the application may have left errors of its own. */
+static bool begin_call(lk_error_t *error)
+{
+    if (!is_running()) {
+        lk_error_set(error, LK_UNAVAILABLE, "OpenSSL has shut down, as the process is exiting");
+        return false;
+    }
+    ERR_clear_error();
+    return true;
+}
+
 static const char *reason_of(unsigned long code)
 {
     const char *reason =
@@ -115,8 +132,7 @@ lk_status_t lk_tls_new(const lk_settings_t *settings, lk_tls_t **out, lk_error_t
     lk_tls_t *tls = NULL;
     if (settings->tls) {
         tls = g_new0(lk_tls_t, 1);
-        ERR_clear_error();
-        status = configure(tls, settings, error);
+        status = begin_call(error) ? configure(tls, settings, error) : error->status;
         ERR_clear_error();
     }
     lk_fork_unblock();
@@ -129,7 +145,7 @@ lk_status_t lk_tls_new(const lk_settings_t *settings, lk_tls_t **out, lk_error_t
 
 void lk_tls_free(lk_tls_t *tls)
 {
-    if (!tls)
+    if (!tls || !is_running())
         return;
     SSL_CTX_free(tls->context);
     BIO_meth_free(tls->transport);
@@ -159,6 +175,8 @@ static bool expect_name(SSL *session, const char *host)
 lk_tls_session_t *lk_tls_session_new(const lk_tls_t *tls, lk_socket_t *socket, const char *host,
                                      lk_error_t *error)
 {
+    if (!begin_call(error))
+        return NULL;
     const char *name = tls->server_name ? tls->server_name : host;
     SSL *session = SSL_new(tls->context);
     BIO *bio = BIO_new(tls->transport);
@@ -179,7 +197,8 @@ lk_tls_session_t *lk_tls_session_new(const lk_tls_t *tls, lk_socket_t *socket, c
 
 void lk_tls_session_free(lk_tls_session_t *session)
 {
-    SSL_free(session);
+    if (session && is_running())
+        SSL_free(session);
 }
 
 static bool is_refusal_of_us(int reason)
@@ -227,7 +246,6 @@ static void describe_failure(const SSL *session, lk_error_t *error)
     }
 }
 
-/* The queue must have been empty before the call, whatever the application left on it. */
 static ssize_t outcome(const SSL *session, int result, lk_error_t *error)
 {
     if (result > 0)
@@ -242,7 +260,8 @@ static ssize_t outcome(const SSL *session, int result, lk_error_t *error)
 
 ssize_t lk_tls_handshake(lk_tls_session_t *session, lk_error_t *error)
 {
-    ERR_clear_error();
+    if (!begin_call(error))
+        return -1;
     return outcome(session, SSL_do_handshake(session), error);
 }
 
@@ -251,13 +270,15 @@ ssize_t lk_tls_read(lk_tls_session_t *session, char *buffer, size_t size, lk_err
     const lk_socket_t *socket = BIO_get_data(SSL_get_rbio(session));
     if (socket->reads_left == 0 && !SSL_has_pending(session))
         return 0;
-    ERR_clear_error();
+    if (!begin_call(error))
+        return -1;
     return outcome(session, SSL_read(session, buffer, (int)MIN(size, INT_MAX)), error);
 }
 
 ssize_t lk_tls_write(lk_tls_session_t *session, const char *data, size_t size, lk_error_t *error)
 {
-    ERR_clear_error();
+    if (!begin_call(error))
+        return -1;
     return outcome(session, SSL_write(session, data, (int)MIN(size, INT_MAX)), error);
 }
 

@@ -3,6 +3,7 @@
 
 #include <openssl/err.h>
 #include <openssl/pem.h>
+#include <openssl/ssl.h>
 
 namespace
 {
@@ -164,20 +165,33 @@ TEST(Tls, NeitherLeavesNorHeedsErrorsOnTheThreadsQueue)
 // Exit handlers run last to first, so this one comes after any that OpenSSL registers.
 TEST_ROLE(tls_at_exit)
 {
-    static const string url = arguments[0];
-    atexit([] { say(try_link(url)); });
-    say(try_link(url));
+    static LinkRig *rig;
+    atexit([] {
+        say(rig->ask({"PING"}));
+        delete rig;
+        _exit(0); // past the leak check: what OpenSSL can no longer free is left
+    });
+    if (arguments.size() > 1)
+        OPENSSL_init_ssl(0, nullptr);
+    rig = new LinkRig(arguments[0]);
+    say(rig->open());
     return 0;
 }
 
-TEST(Tls, StillWorksWhileTheProcessExits)
+TEST(Tls, WorksOrFailsCleanlyWhileTheProcessExits)
 {
     const Certs certs;
     const TlsServer tls(certs);
-    const Child child(role("tls_at_exit", {tls.url(test_certs_query(certs, nullptr))}));
-    EXPECT_EQ(child.receive(), "+PONG");
-    EXPECT_EQ(child.receive(), "+PONG");
-    EXPECT_EQ(test_child_wait(child), 0);
+    const string url = tls.url(test_certs_query(certs, nullptr));
+    const Child first(role("tls_at_exit", {url}));
+    EXPECT_EQ(first.receive(), "up");
+    EXPECT_EQ(first.receive(), "+PONG");
+    EXPECT_EQ(test_child_wait(first), 0);
+
+    const Child second(role("tls_at_exit", {url, "after the application's own use of OpenSSL"}));
+    EXPECT_EQ(second.receive(), "up");
+    EXPECT_EQ(second.receive(), "failed LK_UNAVAILABLE");
+    EXPECT_EQ(test_child_wait(second), 0);
 }
 
 } // namespace
