@@ -192,7 +192,7 @@ TEST(Link, SaysWhyAGreetingIsRefused)
         {guarded.url("user=blind&password=secret&database=1"), "LK_DENIED", "NOPERM"},
         {guarded.url("password=right&database=16"), "LK_INVALID", "database 16: ERR DB index"},
         {open.url("password=secret"), "LK_DENIED", "the server has none"},
-        {cluster.url("database=1"), "LK_INVALID", "cluster"},
+        {cluster.url("database=1"), "LK_INVALID", "cannot select database 1"},
         {no_auth.url("password=secret"), "LK_DENIED", "AUTH"},
         {no_auth.url("database=1"), "LK_UNSUPPORTED", "unknown command"}};
     for (const Arguments &each : cases) {
