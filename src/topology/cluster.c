@@ -94,22 +94,13 @@ static const lk_address_t *next_candidate(cluster_t *cluster)
     return NULL;
 }
 
-/* An idle scout, or else the one that has waited longest. */
-static scout_t *spare_scout(cluster_t *cluster)
+static scout_t *find_scout(cluster_t *cluster, bool busy)
 {
-    scout_t *spare = &cluster->scouts[0];
-    for (size_t i = 1; i < SCOUTS && spare->probe.busy; i++) {
-        scout_t *scout = &cluster->scouts[i];
-        if (!scout->probe.busy || scout->sent_at < spare->sent_at)
-            spare = scout;
+    for (size_t i = 0; i < SCOUTS; i++) {
+        if (cluster->scouts[i].probe.busy == busy)
+            return &cluster->scouts[i];
     }
-    return spare;
-}
-
-static void recall(scout_t *scout)
-{
-    lk_probe_stop(&scout->probe);
-    lk_cluster_map_free(g_steal_pointer(&scout->map));
+    return NULL;
 }
 
 static void report(cluster_t *cluster, const lk_error_t *error)
@@ -123,10 +114,9 @@ static void report(cluster_t *cluster, const lk_error_t *error)
 
 static void send_scout(cluster_t *cluster)
 {
-    const lk_address_t *address = next_candidate(cluster);
+    scout_t *scout = find_scout(cluster, false);
+    const lk_address_t *address = scout != NULL ? next_candidate(cluster) : NULL;
     if (address != NULL) {
-        scout_t *scout = spare_scout(cluster);
-        recall(scout);
         scout->probe.address = *address;
         scout->sent_at = lk_now();
         lk_probe_start(&scout->probe);
@@ -134,9 +124,7 @@ static void send_scout(cluster_t *cluster)
         return;
     }
     lk_timer_stop(cluster->route->loop, &cluster->hedge);
-    bool waiting = false;
-    for (size_t i = 0; i < SCOUTS; i++)
-        waiting = waiting || cluster->scouts[i].probe.busy;
+    const bool waiting = find_scout(cluster, true) != NULL;
     /* A refusal holds for the whole cluster, so it need not wait for nodes that are silent. */
     if (cluster->error.status != LK_OK && (!waiting || cluster->error.status != LK_UNAVAILABLE))
         report(cluster, &cluster->error);
@@ -343,8 +331,10 @@ static void open_cluster(lk_route_t *route)
 static void close_cluster(lk_route_t *route)
 {
     cluster_t *cluster = route->state;
-    for (size_t i = 0; i < SCOUTS; i++)
-        recall(&cluster->scouts[i]);
+    for (size_t i = 0; i < SCOUTS; i++) {
+        lk_probe_stop(&cluster->scouts[i].probe);
+        lk_cluster_map_free(cluster->scouts[i].map);
+    }
     lk_timer_stop(route->loop, &cluster->hedge);
     lk_cluster_map_free(cluster->map);
     g_hash_table_unref(cluster->importers);
