@@ -1,4 +1,5 @@
-/* Seeing and mending locks, for operators. Each call blocks, for up to `timeout_ms` a round trip. */
+/* Seeing and mending locks, for operators. Each call blocks, for up to `timeout_ms` a round trip.
+ */
 #ifndef LATCHKEY_ADMIN_H
 #define LATCHKEY_ADMIN_H
 

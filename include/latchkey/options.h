@@ -30,7 +30,10 @@ typedef struct lk_options {
     const char *label; /* shown to operators */
 } lk_options_t;
 
-#define LK_OPTIONS_INIT {sizeof(lk_options_t), LK_FOREVER, 0, 0, NULL, NULL, NULL, 0, NULL}
+#define LK_OPTIONS_INIT                                                                            \
+    {                                                                                              \
+        sizeof(lk_options_t), LK_FOREVER, 0, 0, NULL, NULL, NULL, 0, NULL                          \
+    }
 
 /* One object can cancel any number of waits, on any clients. NULL if no descriptor is to be had. */
 LK_API lk_cancel_t *lk_cancel_new(void);

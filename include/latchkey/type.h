@@ -40,7 +40,10 @@ typedef struct lk_type_def {
     bool pass_locally;
 } lk_type_def_t;
 
-#define LK_TYPE_DEF_INIT {sizeof(lk_type_def_t), NULL, NULL, 0, NULL, NULL, 0, NULL, NULL, false}
+#define LK_TYPE_DEF_INIT                                                                           \
+    {                                                                                              \
+        sizeof(lk_type_def_t), NULL, NULL, 0, NULL, NULL, 0, NULL, NULL, false                     \
+    }
 
 /* Copies the definition. The type lives as long as the client and its handles. A rule is sent to
  * Redis to be compiled, now if Redis is within reach, else on first use. LK_INVALID for a bad

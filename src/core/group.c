@@ -1,0 +1,234 @@
+#include "core/group.h"
+
+#include "core/line.h"
+#include "core/release.h"
+
+typedef struct part {
+    lk_request_t request;
+    struct attempt *attempt;
+    size_t listed_at;
+} part_t;
+
+typedef struct attempt {
+    lk_hold_t *whole;
+    const lk_extra_t *own_tickets;
+    lk_terms_t terms;
+    lk_terms_t part_terms; /* the same, but a loss is announced only once all are held */
+    lk_done_cb done;       /* NULL if the caller blocks */
+    size_t first;          /* the round in progress is the parts from here ... */
+    size_t end;            /* ... up to here */
+    atomic_size_t pending;
+    lk_future_t result;
+    size_t count;
+    part_t parts[];
+} attempt_t;
+
+static attempt_t *attempt_new(lk_hold_t *whole, const lk_terms_t *terms, lk_done_cb done)
+{
+    const lk_group_t *group = whole->lock->group;
+    attempt_t *attempt = g_malloc0(sizeof *attempt + group->count * sizeof(part_t));
+    attempt->whole = whole;
+    attempt->done = done;
+    attempt->terms = *terms;
+    lk_terms_keep(&attempt->terms);
+    attempt->part_terms = attempt->terms;
+    attempt->part_terms.options.on_lost = NULL;
+    for (size_t i = 0; i < group->count; i++) {
+        const struct lk_member *member = &group->members[i];
+        if (whole->members[member->listed_at] != NULL)
+            continue;
+        part_t *part = &attempt->parts[attempt->count++];
+        lk_request_init(&part->request, member->lock, &attempt->part_terms);
+        part->request.insists = true;
+        part->attempt = attempt;
+        part->listed_at = member->listed_at;
+    }
+    attempt->end = attempt->count;
+    return attempt;
+}
+
+static void attempt_free(attempt_t *attempt)
+{
+    for (size_t i = 0; i < attempt->count; i++)
+        g_free(attempt->parts[i].request.extra.bytes);
+    lk_terms_clear(&attempt->terms);
+    g_free(attempt);
+}
+
+/* Lets Redis tell whether a part would wait behind another on the same name. */
+static void name_own_tickets(attempt_t *attempt, size_t index)
+{
+    part_t *part = &attempt->parts[index];
+    lk_extra_t *extra = &part->request.extra;
+    g_free(extra->bytes);
+    *extra = attempt->own_tickets != NULL ? attempt->own_tickets[part->listed_at] : (lk_extra_t){0};
+    extra->bytes = g_memdup2(extra->bytes, extra->length);
+    while (index-- > 0 && lk_lock_same_name(attempt->parts[index].request.lock, part->request.lock))
+        if (attempt->parts[index].request.hold != NULL)
+            lk_extra_add_ticket(extra, attempt->parts[index].request.hold);
+}
+
+/* Returns with the mutex of the last part's client, which it also returns. */
+static lk_client_t *start_round(attempt_t *attempt)
+{
+    const size_t first = attempt->first;
+    const size_t end = attempt->end;
+    for (size_t i = first; i < end; i++)
+        name_own_tickets(attempt, i);
+    atomic_store(&attempt->pending, end - first);
+    lk_client_t *locked = NULL;
+    for (size_t i = first; i < end; i++) {
+        lk_request_t *request = &attempt->parts[i].request;
+        locked = lk_client_switch(locked, request->future.client);
+        request->tries_only = end - first > 1;
+        lk_request_start(request);
+    }
+    return locked;
+}
+
+static void release_parts(attempt_t *attempt, size_t from, lk_time_t give_up_at)
+{
+    g_autofree lk_hold_t **holds = g_new(lk_hold_t *, attempt->count);
+    size_t count = 0;
+    for (size_t i = from; i < attempt->count; i++)
+        if (attempt->parts[i].request.hold != NULL)
+            holds[count++] = g_steal_pointer(&attempt->parts[i].request.hold);
+    lk_release_all(holds, count, give_up_at);
+    for (size_t i = 0; i < count; i++)
+        lk_hold_unref(holds[i]);
+}
+
+/* The first part whose hold is missing or cannot be relied on. */
+static size_t first_lacking(const attempt_t *attempt)
+{
+    size_t index = 0;
+    while (index < attempt->count && attempt->parts[index].request.hold != NULL &&
+           (attempt->end < attempt->count ||
+            lk_hold_check(attempt->parts[index].request.hold) == LK_OK))
+        index++;
+    return index;
+}
+
+/* A part that is stuck behind another part can be freed by starting over, unlike one that is stuck
+ * behind a hold that the thread had before. */
+static bool may_pass_with_time(const attempt_t *attempt, const part_t *part)
+{
+    const lk_request_t *request = &part->request;
+    if (request->future.status != LK_DEADLOCK)
+        return request->future.status == LK_TIMEOUT && request->tries_only;
+    return request->waits_indirectly &&
+           (attempt->own_tickets == NULL || attempt->own_tickets[part->listed_at].length == 0);
+}
+
+static void deliver(attempt_t *attempt)
+{
+    lk_hold_t *whole = attempt->whole;
+    for (size_t i = 0; i < attempt->count; i++) {
+        lk_hold_t *hold = attempt->parts[i].request.hold;
+        whole->members[attempt->parts[i].listed_at] = hold;
+    }
+    for (size_t i = 0; attempt->terms.options.on_lost != NULL && i < attempt->count; i++) {
+        lk_hold_t *hold = attempt->parts[i].request.hold;
+        lk_client_lock(lk_lock_client(hold->lock));
+        hold->whole = whole;
+        lk_hold_deliver(hold, &attempt->terms.options);
+        lk_client_unlock(lk_lock_client(hold->lock));
+    }
+}
+
+/* Looks at the round that has ended. True if there is another; else `result` is final. */
+static bool plan_round(attempt_t *attempt)
+{
+    lk_future_t *result = &attempt->result;
+    bool hopeless = false;
+    bool start_over = false;
+    g_clear_pointer(&result->message, g_free);
+    result->status = LK_OK;
+    for (size_t i = attempt->first; i < attempt->end; i++) {
+        lk_request_t *request = &attempt->parts[i].request;
+        lk_request_settle(request);
+        if (request->future.status != LK_OK && !hopeless) {
+            hopeless = !may_pass_with_time(attempt, &attempt->parts[i]);
+            start_over |= request->future.status == LK_DEADLOCK;
+            g_free(result->message);
+            result->status = request->future.status;
+            result->message = g_steal_pointer(&request->future.message);
+        }
+        g_clear_pointer(&request->future.message, g_free);
+    }
+
+    const size_t lacking = start_over ? 0 : first_lacking(attempt);
+    if (lacking == attempt->count) {
+        deliver(attempt);
+        return false;
+    }
+    const lk_time_t now = lk_now();
+    const lk_time_t give_up_at = lk_line_give_up_at(&attempt->parts[0].request);
+    const bool advancing = result->status == LK_OK && lacking == attempt->end;
+    if (!hopeless && now < (advancing ? give_up_at : attempt->terms.wait_until)) {
+        /* Holding a later one while waiting for this one could close a cycle. */
+        release_parts(attempt, lacking, 0);
+        attempt->first = lacking;
+        attempt->end = start_over ? attempt->count : lacking + 1;
+        return true;
+    }
+    if (result->status == LK_OK) {
+        result->status = LK_TIMEOUT;
+        result->message = g_strdup("the members of the multi-lock could not all be held at once");
+    }
+    /* A caller who is told that it has none should find the others free. */
+    const lk_time_t confirm_by =
+        lk_after_ms(now, attempt->parts[0].request.future.client->settings.timeout_ms);
+    release_parts(attempt, 0, attempt->done == NULL ? MIN(give_up_at, confirm_by) : 0);
+    return false;
+}
+
+lk_status_t lk_group_acquire(lk_hold_t *whole, const lk_terms_t *terms,
+                             const lk_extra_t *own_tickets)
+{
+    attempt_t *attempt = attempt_new(whole, terms, NULL);
+    attempt->own_tickets = own_tickets;
+    for (bool more = attempt->count > 0; more; more = plan_round(attempt)) {
+        lk_client_t *locked = start_round(attempt);
+        for (size_t i = attempt->end; i-- > attempt->first; locked = NULL) {
+            lk_client_switch(locked, attempt->parts[i].request.future.client);
+            lk_request_await(&attempt->parts[i].request);
+        }
+    }
+    const lk_status_t status = lk_future_take(&attempt->result);
+    attempt_free(attempt);
+    return status;
+}
+
+/* The round may end, and the attempt with it, before this returns. */
+static void start_round_async(attempt_t *attempt)
+{
+    lk_lock_t *lock = lk_lock_ref(attempt->whole->lock);
+    lk_client_unlock(start_round(attempt));
+    lk_lock_free(lock);
+}
+
+static void on_part_done(lk_future_t *future)
+{
+    attempt_t *attempt = LK_CONTAINER(future, part_t, request.future)->attempt;
+    if (atomic_fetch_sub(&attempt->pending, 1) != 1)
+        return;
+    if (plan_round(attempt)) {
+        start_round_async(attempt);
+        return;
+    }
+    const lk_status_t status = lk_future_take(&attempt->result);
+    if (status != LK_OK)
+        lk_hold_unref(g_steal_pointer(&attempt->whole));
+    attempt->done(status, attempt->whole, attempt->terms.options.user_data);
+    attempt_free(attempt);
+}
+
+lk_status_t lk_group_acquire_async(lk_lock_t *lock, const lk_terms_t *terms, lk_done_cb done)
+{
+    attempt_t *attempt = attempt_new(lk_hold_new_whole(lock), terms, done);
+    for (size_t i = 0; i < attempt->count; i++)
+        attempt->parts[i].request.future.then = on_part_done;
+    start_round_async(attempt);
+    return LK_OK;
+}

@@ -1,0 +1,39 @@
+/* How locks look in Redis: a format is a Lua library that serves the store's operations, and the
+ * names of the keys and channels that go with it. It does no I/O. */
+#ifndef LK_STORE_FORMAT_H
+#define LK_STORE_FORMAT_H
+
+#include "store/store.h"
+
+#include <glib.h>
+
+/* A lock's key, and where it lies. */
+typedef struct lk_locus {
+    const lk_store_t *store;
+    const lk_kind_t *kind; /* may be NULL */
+    const char *key;
+    size_t key_length;
+    bool sharded;
+} lk_locus_t;
+
+typedef struct lk_format {
+    const char *name;
+    const char *lua;
+    const char *default_prefix;
+    unsigned capabilities;
+    unsigned token_shift;
+    bool survives_restart; /* has the grace, and puts claims back */
+    bool needs_ttl;        /* so its keys cannot be kept from a volatile-* policy */
+
+    /* NULL: every type. */
+    bool (*admits)(const lk_kind_t *kind);
+
+    /* Optional. Appends what the Lua puts before a client's id to name that client's channel. The
+     * channel carries notices, and serves all of a server's or a slot's locks. */
+    void (*wake_prefix)(const lk_locus_t *locus, GString *out);
+} lk_format_t;
+
+extern const lk_format_t lk_native_format;
+extern const lk_format_t lk_plain_format;
+
+#endif

@@ -1,0 +1,24 @@
+-- What every part of a library knows about the call in progress. A library is several files joined
+-- in the order that lua.am gives, so each file sees the locals of those before it.
+
+-- These numbers are those of store/op.h and store/wire.h.
+local HELLO, ACQUIRE, RENEW, RELEASE = 1, 2, 3, 4
+local INSPECT, FORCE, SWEEP, SCAN, INFO = 5, 6, 7, 8, 9
+local DONE, BUSY, MISSING, LATER, MISMATCH, DENIED, FAULT = 0, 2, 3, 4, 5, 9, 10
+local RESENT = 2
+
+-- A claim's description, the `body` of an operation (store/wire.h). A release sends the id alone.
+local TERMS, ID_FROM, ID_TO = '<BHI4I4Bd', 21, 56
+
+-- Redis hides its libraries while this text loads, so the first call binds them.
+local call, pack, unpack_from, band, find, sub, concat
+
+local now, now_us -- the server's clock, read once a call
+local sender, highest_seen, wake_prefix, keeps_ttl
+
+-- A handler takes (key, flags, ticket, lease, place, body, extra, stamp, second key) and returns
+-- (code, ticket, milliseconds until it is worth asking again, reaps, text).
+local handlers = {}
+
+-- What a format adds: the commands it needs, the type of its keys, and what ends a call.
+local format = {}

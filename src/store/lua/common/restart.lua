@@ -1,0 +1,44 @@
+-- The restart grace. A server that has just started may have forgotten holders that are still at
+-- work, so for a while it writes no new claim and lets them put theirs back.
+
+local life = {
+    stamp = nil, -- the clock at the first call; clients tell one life of the library from the next by it
+    admitted = false, -- a new claim has been written, so none may be put back any more
+    closed_for = 0, -- milliseconds of the caller's grace that are left
+    restoring = false,
+}
+
+local function info_number(info, pattern)
+    return tonumber(string.match(info, pattern)) or 0
+end
+
+local function be_born()
+    life.stamp, life.born, life.uptime, life.restore_from = now_us, now, 0, now
+    local info = redis.pcall('INFO', 'server', 'stats', 'commandstats')
+    if type(info) ~= 'string' then
+        return
+    end
+    life.uptime = info_number(info, 'uptime_in_seconds:(%d+)') * 1000
+    life.was_replica = info_number(info, 'total_net_repl_input_bytes:(%d+)') > 0
+
+    -- Another library may have begun its grace earlier, though not before the server started, and
+    -- once that is over it admits new claims.
+    local calls = string.match(info, 'cmdstat_fcall:[^\r]*') or ''
+    if info_number(calls, ':calls=(%d+)') > info_number(calls, ',failed_calls=(%d+)') then
+        life.restore_from = now - life.uptime - 1000
+    end
+end
+
+local function judge_grace(grace, lease)
+    if not life.stamp then
+        be_born()
+    end
+    local left = life.born + grace - now
+    -- A promoted replica has forgotten nothing, and after a lease no holder is left to come back.
+    if left <= 0 or grace == 0 or life.was_replica or life.uptime - 1000 > math.max(lease, grace) then
+        life.closed_for, life.restoring = 0, false
+    else
+        life.closed_for = math.min(left, grace)
+        life.restoring = not life.admitted and now < life.restore_from + grace
+    end
+end

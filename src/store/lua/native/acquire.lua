@@ -1,0 +1,108 @@
+-- Making a claim. `ticket` is a floor for the ticket of an earlier attempt, `lease` applies if it is
+-- granted and `place` if it waits, and `own` holds the tickets of the thread's other claims here.
+
+local function describe_type(lock)
+    local type_name = names_in(body_of(claim_at(lock, 1)))
+    if lock.capacity > 0 then
+        return string.format('a lock of type "%s" with %d permits', type_name, lock.capacity)
+    end
+    return 'a lock of type "' .. type_name .. '"'
+end
+
+local function is_other_type(lock, body)
+    local _, _, _, capacity, _, fingerprint = unpack_from(TERMS, body)
+    return lock.count > 0 and (fingerprint ~= lock.fingerprint or capacity ~= lock.capacity)
+end
+
+-- Moves a claim's deadline, never earlier, and takes its newer body unless that would widen its
+-- mode. Always writes, because WAIT covers only real writes.
+local function extend(lock, index, claim, state, lease, place, body)
+    local _, conflicts = unpack_from(TERMS, body)
+    if band(conflicts, claim.conflicts) ~= conflicts then
+        body = body_of(claim)
+    end
+    local deadline = math.max(claim.deadline, now + (state == WAITING and place or lease))
+    local new = replace(lock, index, claim, encode(state, claim.ticket, deadline, body) .. receipt_of(claim))
+    if new.mode ~= claim.mode then
+        settle(lock, claim)
+    end
+    if state == WAITING then
+        return QUEUED, claim.ticket, patience(lock), lock.reaps
+    end
+    return DONE, claim.ticket
+end
+
+-- The first claim's id and ticket if it is the caller's, who removes it if nobody there owns it.
+local function callers_head(lock)
+    local head = claim_at(lock, 1)
+    if has_id(head.raw, sender) then
+        return pack('<c14d', sub(head.raw, CLAIM_ID + #sender), head.ticket)
+    end
+end
+
+local function judge_newcomer(lock, claim)
+    if not RULE then
+        return lock ~= nil and must_wait(lock, claim)
+    end
+    local ok, verdict = pcall(function()
+        clash(claim, claim)
+        return lock ~= nil and must_wait(lock, claim)
+    end)
+    if not ok then
+        error({ code = INVALID, text = 'the rule threw: ' .. tostring(type(verdict) == 'table' and verdict.err or verdict) })
+    end
+    return verdict
+end
+
+local function join(lock, flags, lease, place, body, own)
+    if is_other_type(lock, body) then
+        if now >= lock.earliest then
+            return LATER, 0, 1
+        end
+        return MISMATCH, 0, 0, 0, describe_type(lock)
+    end
+    local claim = decode(encode(HELD, next_ticket(lock.last), now + lease, body))
+    if not judge_newcomer(lock.count > 0 and lock or nil, claim) then
+        insert(lock, lock.count + 1, claim)
+        return DONE, claim.ticket
+    end
+    local deadlock = own ~= '' and waits_on_itself(lock, claim, own)
+    if deadlock then
+        return DEADLOCK, deadlock
+    elseif band(flags, TRY) ~= 0 then
+        -- Halfway through a sweep, what is in the way may be dead.
+        return now >= lock.earliest and LATER or BUSY, 0, patience(lock), 0, callers_head(lock)
+    end
+    claim.state, claim.deadline = WAITING, now + place
+    claim.raw = encode(WAITING, claim.ticket, claim.deadline, body)
+    insert(lock, lock.count + 1, claim)
+    return QUEUED, claim.ticket, patience(lock), lock.reaps, callers_head(lock)
+end
+
+handlers[ACQUIRE] = function(key, flags, floor, lease, place, body, own)
+    if life.closed_for > 0 then
+        return LATER, 0, life.closed_for
+    end
+    life.admitted = true
+
+    local lock = open(key)
+    if not lock then
+        local ticket, deadline = next_ticket(0), now + lease
+        local raw = encode(HELD, ticket, deadline, body)
+        if RULE then
+            judge_newcomer(nil, decode(raw))
+        end
+        call('RPUSH', key, raw)
+        expire(key, deadline)
+        return DONE, ticket
+    end
+    if band(flags, RESENT) ~= 0 then
+        local index, claim = search_claim(lock, floor, sub(body, ID_FROM, ID_TO))
+        if claim and claim.deadline > now then
+            return extend(lock, index, claim, claim.state, lease, place, body)
+        elseif claim then
+            return LATER, 0, 1
+        end
+    end
+    return join(lock, flags, lease, place, body, own)
+end

@@ -1,0 +1,143 @@
+-- Who may run: a claim is granted when it conflicts with no claim ahead of it and the weights up to
+-- its own fit the capacity.
+
+local GRANTS_PER_CALL = 128
+
+local function overflows(lock, weight)
+    return lock.capacity > 0 and weight > lock.capacity
+end
+
+-- Whether a newcomer has to wait. A rule is asked about every claim, so that if it is going to
+-- throw it does so now, before anything is written.
+local function must_wait(lock, claim)
+    local blocked = overflows(lock, lock.weight + claim.weight)
+    if RULE then
+        for _, other in ipairs(all_claims(lock)) do
+            blocked = clash(claim, other) or blocked
+        end
+        return blocked
+    end
+    for mode, counts in pairs(lock.modes) do
+        blocked = blocked or (counts.held + counts.waiting > 0 and band(claim.conflicts, 2 ^ mode) ~= 0)
+    end
+    return blocked
+end
+
+local function clashes_with_any(claim, others, count)
+    for index = count, 1, -1 do
+        local ok, verdict = pcall(clash, claim, others[index])
+        if verdict or not ok then
+            return true
+        end
+    end
+    return false
+end
+
+-- Whether a newcomer would wait for a claim of its own thread, whose tickets are packed in `own`:
+-- 1 if directly, 2 if behind others who do, else nil.
+local function waits_on_itself(lock, claim, own)
+    local is_own = {}
+    for at = 1, #own, 8 do
+        is_own[unpack_from('<d', own, at)] = true
+    end
+    local mine, stuck, my_weight = {}, {}, 0
+    for _, other in ipairs(all_claims(lock)) do
+        if is_own[other.ticket] then
+            mine[#mine + 1], stuck[#stuck + 1], my_weight = other, other, my_weight + other.weight
+        elseif other.state == WAITING and (overflows(lock, my_weight + other.weight)
+                or clashes_with_any(other, stuck, #stuck)) then
+            stuck[#stuck + 1] = other
+        end
+    end
+    local stuck_weight = 0
+    for _, other in ipairs(stuck) do
+        stuck_weight = stuck_weight + other.weight
+    end
+    if overflows(lock, my_weight + claim.weight) or clashes_with_any(claim, mine, #mine) then
+        return 1
+    elseif overflows(lock, stuck_weight + claim.weight) or clashes_with_any(claim, stuck, #stuck) then
+        return 2
+    end
+end
+
+local grants_left
+
+-- False if this call has granted its share; the next one goes on.
+local function grant(lock, index, claim)
+    grants_left = (grants_left or GRANTS_PER_CALL) - 1
+    if grants_left < 0 then
+        lock.unsettled = 1
+        return false
+    end
+    replace(lock, index, claim, CLAIM_MAGIC .. 'H' .. sub(claim.raw, 5))
+    notify_owner(GRANTED, claim, lock.reaps)
+    return true
+end
+
+local function some_waiter_outside(lock, blocked)
+    for mode, counts in pairs(lock.modes) do
+        if counts.waiting > 0 and band(blocked, 2 ^ mode) == 0 then
+            return true
+        end
+    end
+    return false
+end
+
+-- Walks from the first waiter only as far as a grant is still possible.
+local function settle_by_table(lock)
+    local blocked, weight, index = 0, lock.held_weight, lock.front
+    for _, counts in pairs(lock.modes) do
+        if counts.held > 0 then
+            blocked = bit.bor(blocked, counts.conflicts)
+        end
+    end
+    while index <= lock.count and some_waiter_outside(lock, blocked) do
+        local claim = claim_at(lock, index)
+        local waits = claim.state == WAITING
+        if waits then
+            weight = weight + claim.weight
+            waits = band(blocked, 2 ^ claim.mode) ~= 0
+            if overflows(lock, weight) or (not waits and not grant(lock, index, claim)) then
+                return
+            end
+            blocked = bit.bor(blocked, claim.conflicts)
+        end
+        if index == lock.front and not waits then
+            lock.front = index + 1
+        end
+        index = index + 1
+    end
+end
+
+-- Only a waiter that conflicted with the claim that has `gone` can have been freed by it.
+local function settle_by_rule(lock, gone)
+    local claims, weight = all_claims(lock), 0
+    gone = lock.capacity == 0 and gone and { gone }
+    for index, claim in ipairs(claims) do
+        weight = weight + claim.weight
+        if overflows(lock, weight) then
+            return
+        end
+        if claim.state == WAITING and (not gone or clashes_with_any(claim, gone, 1))
+            and not clashes_with_any(claim, claims, index - 1) and not grant(lock, index, claim) then
+            return
+        end
+    end
+end
+
+-- Grants what has become possible. `gone` is the one claim that has left or narrowed, if only one.
+local function settle(lock, gone)
+    gone = lock.unsettled == 0 and gone
+    lock.unsettled, lock.changed = 0, true
+    if lock.waiting == 0 then
+        return
+    end
+    -- In a grace holders have yet to come back, and without the type's rule nothing can be judged.
+    if life.closed_for > 0 or (lock.ruled == 1 and lock.fingerprint ~= RULE_FINGERPRINT) then
+        lock.unsettled = 1
+    elseif lock.ruled == 1 then
+        settle_by_rule(lock, gone)
+    else
+        settle_by_table(lock)
+    end
+end

@@ -1,0 +1,80 @@
+-- One claim, as it is stored: magic and version, state, ticket, deadline, the body that its client
+-- sent, and the receipt of its last guarded write. doc/protocol.md has the layout.
+
+local TRANSFER, GUARD, ARM, COUNT, AWAIT = 10, 11, 12, 13, 14
+local QUEUED, DEADLOCK, INVALID, LOST = 1, 6, 7, 8
+local TRY, HOLDING = 1, 4
+
+local CLAIM_MAGIC, HEAD_SIZE = 'LK1', 22
+local WAITING, HELD, PUT_BACK = 87, 72, 80 -- 'W', 'H', 'P'
+local CLAIM_ID = HEAD_SIZE + ID_FROM
+
+local function encode(state, ticket, deadline, body)
+    return pack('<c3BddHc0', CLAIM_MAGIC, state, ticket, deadline, #body, body)
+end
+
+local function decode(raw)
+    local state, ticket, deadline, size, mode, conflicts, weight = unpack_from('<BddHBHI4', raw, 4)
+    return {
+        raw = raw,
+        state = state,
+        ticket = ticket,
+        deadline = deadline,
+        size = size,
+        mode = mode,
+        conflicts = conflicts, -- one bit for each mode that this one conflicts with
+        weight = weight,
+    }
+end
+
+local function has_id(raw, id)
+    return find(raw, id, CLAIM_ID, true) == CLAIM_ID
+end
+
+local function receipt_of(claim)
+    return sub(claim.raw, HEAD_SIZE + claim.size + 1)
+end
+
+local function body_of(claim)
+    return sub(claim.raw, HEAD_SIZE + 1, HEAD_SIZE + claim.size)
+end
+
+-- The names of the type and the mode, and the argument.
+local function names_in(body)
+    local arg, type_name, mode_name = unpack_from('<Hc0Bc0Bc0', body, ID_TO + 1)
+    return type_name, mode_name, arg
+end
+
+local function as_rule_sees(claim)
+    if not claim.view then
+        local _, mode, arg = names_in(body_of(claim))
+        claim.view = { mode = mode, arg = arg }
+    end
+    return claim.view
+end
+
+-- RULE is the custom type's function, or nil. It may throw.
+local function clash(a, b)
+    if band(a.conflicts, 2 ^ b.mode) == 0 then
+        return false
+    elseif not RULE then
+        return true
+    end
+    a, b = as_rule_sees(a), as_rule_sees(b)
+    local one_way, other_way = RULE(a, b), RULE(b, a)
+    return one_way or other_way
+end
+
+local high_water = 0
+
+local function next_ticket(last)
+    local ticket = now_us
+    if ticket <= high_water then
+        ticket = high_water + 1
+    end
+    if ticket <= last or ticket <= highest_seen then
+        ticket = math.max(last, highest_seen) + 1
+    end
+    high_water = ticket
+    return ticket
+end

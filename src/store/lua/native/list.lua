@@ -1,0 +1,271 @@
+-- A lock's list: its claims in ticket order, numbered from 1. From its second claim on it begins
+-- with a summary, which is what keeps an operation's cost apart from the list's length. A lock is
+-- read once a call and its summary is written once, at the end.
+
+local SUMMARY_MAGIC, SUMMARY, SUMMARY_MODE = 'LQ1', '<c3dI4BBddddddddddddH', '<BHI4I4'
+local FOR_EVER = 2 ^ 53
+
+local opened -- by key, for this call
+
+local last_deadline, last_deadline_text
+
+-- Under a volatile-* policy a key with a TTL could be evicted, so there it gets none.
+local function expire(key, deadline)
+    if not keeps_ttl then
+        return call('PERSIST', key)
+    end
+    if deadline ~= last_deadline then
+        last_deadline, last_deadline_text = deadline, string.format('%d', deadline)
+    end
+    call('PEXPIREAT', key, last_deadline_text)
+end
+
+-- Redis formats a number argument as a float, which costs as much as the command.
+local POSITIONS = { [0] = '0', '1', '2', '3', '4', '5', '6', '7', '8' }
+
+local function position(lock, index)
+    if lock.bare then
+        return '0'
+    elseif index == lock.count then
+        return '-1'
+    end
+    return POSITIONS[index] or index
+end
+
+local function claim_at(lock, index)
+    return decode(lock.bare or call('LINDEX', lock.key, position(lock, index)))
+end
+
+-- Adds a claim to the summary's counts (sign 1) or takes it out (-1).
+local function tally(lock, claim, sign)
+    local counts = lock.modes[claim.mode]
+    if not counts then
+        counts = { conflicts = claim.conflicts, held = 0, waiting = 0 }
+        lock.modes[claim.mode] = counts
+    end
+    if claim.state == WAITING then
+        counts.waiting, lock.waiting = counts.waiting + sign, lock.waiting + sign
+    else
+        counts.held, lock.held_weight = counts.held + sign, lock.held_weight + sign * claim.weight
+    end
+    lock.weight = lock.weight + sign * claim.weight
+    lock.changed = true
+end
+
+local function note_deadline(lock, deadline)
+    if deadline < lock.sweep_earliest then
+        lock.sweep_earliest, lock.changed = deadline, true
+    end
+    if deadline < lock.earliest then
+        lock.earliest, lock.changed = deadline, true
+    end
+    if deadline > lock.latest then
+        lock.latest, lock.changed, lock.outlives_ttl = deadline, true, true
+    end
+end
+
+-- fingerprint, capacity, ruled: the type. unsettled: some waiter may be due a grant.
+-- front: no claim before it waits. last: the last ticket. reaps: claims removed unasked.
+-- earliest, latest: bounds on the deadlines. sweep_*: see sweep.lua.
+local function read_summary(key, raw)
+    local _, fingerprint, capacity, ruled, unsettled, count, front, last, reaps, earliest, latest,
+    weight, held_weight, waiting, sweep_next, sweep_earliest, swept_at, mode_count, at =
+        unpack_from(SUMMARY, raw)
+    local modes = {}
+    for _ = 1, mode_count do
+        local mode, conflicts, held, queued
+        mode, conflicts, held, queued, at = unpack_from(SUMMARY_MODE, raw, at)
+        modes[mode] = { conflicts = conflicts, held = held, waiting = queued }
+    end
+    return {
+        key = key, fingerprint = fingerprint, capacity = capacity, ruled = ruled,
+        unsettled = unsettled, count = count, front = front, last = last, reaps = reaps,
+        earliest = earliest, latest = latest, weight = weight, held_weight = held_weight,
+        waiting = waiting, sweep_next = sweep_next, sweep_earliest = sweep_earliest,
+        swept_at = swept_at, modes = modes,
+    }
+end
+
+local function write_summary(lock)
+    local modes, mode_count = '', 0
+    for mode, counts in pairs(lock.modes) do
+        modes = modes .. pack(SUMMARY_MODE, mode, counts.conflicts, counts.held, counts.waiting)
+        mode_count = mode_count + 1
+    end
+    call('LSET', lock.key, '0', pack(SUMMARY, SUMMARY_MAGIC, lock.fingerprint, lock.capacity,
+        lock.ruled, lock.unsettled, lock.count, lock.front, lock.last, lock.reaps, lock.earliest,
+        lock.latest, lock.weight, lock.held_weight, lock.waiting, lock.sweep_next,
+        lock.sweep_earliest, lock.swept_at, mode_count) .. modes)
+end
+
+local function take_type(lock, raw)
+    local _, _, _, capacity, ruled, fingerprint = unpack_from(TERMS, raw, HEAD_SIZE + 1)
+    lock.fingerprint, lock.capacity, lock.ruled = fingerprint, capacity, ruled
+end
+
+-- A list of one claim has no summary: `bare` is that claim.
+local function summarise(key, raw)
+    local claim = decode(raw)
+    local lock = {
+        key = key, bare = raw, unsettled = 0, count = 1, front = 2, last = claim.ticket, reaps = 0,
+        earliest = claim.deadline, latest = claim.deadline, weight = 0, held_weight = 0,
+        waiting = 0, sweep_next = 1, sweep_earliest = FOR_EVER, swept_at = now, modes = {},
+    }
+    take_type(lock, raw)
+    tally(lock, claim, 1)
+    return lock
+end
+
+-- `first` is the list's first element.
+local function read_lock(key, first)
+    local magic, lock = sub(first, 1, 3)
+    if magic == SUMMARY_MAGIC then
+        lock = read_summary(key, first)
+    elseif magic == CLAIM_MAGIC then
+        lock = summarise(key, first)
+    else
+        error({ code = MISMATCH, text = 'a list that is not a lock of this format' })
+    end
+    opened = opened or {}
+    opened[key] = lock
+    return lock
+end
+
+-- A migrating slot lets nothing touch a key once it is gone, so deleting comes last.
+local function write_locks()
+    local writing = opened
+    opened = nil
+    for key, lock in pairs(writing) do
+        if lock.count == 0 then
+            call('DEL', key)
+        else
+            if lock.changed and not lock.bare then
+                write_summary(lock)
+            end
+            if lock.outlives_ttl then
+                expire(key, lock.latest)
+            end
+        end
+    end
+end
+
+-- Stores `raw` in place of the claim at `index`, and returns it decoded.
+local function replace(lock, index, old, raw)
+    local new = decode(raw)
+    call('LSET', lock.key, position(lock, index), raw)
+    lock.bare = lock.bare and raw
+    if new.state ~= old.state or new.mode ~= old.mode then
+        tally(lock, old, -1)
+        tally(lock, new, 1)
+    end
+    note_deadline(lock, new.deadline)
+    return new
+end
+
+-- Stores a claim so that it becomes number `index`.
+local function insert(lock, index, claim)
+    if lock.bare then
+        call('LPUSH', lock.key, SUMMARY_MAGIC)
+        lock.bare = nil
+    end
+    if lock.count == 0 then
+        take_type(lock, claim.raw)
+        lock.modes, lock.front, lock.earliest, lock.latest = {}, 1, FOR_EVER, 0
+    end
+    if index > lock.count then
+        call('RPUSH', lock.key, claim.raw)
+        lock.last = math.max(lock.last, claim.ticket)
+    else
+        call('LINSERT', lock.key, 'BEFORE', claim_at(lock, index).raw, claim.raw)
+    end
+    if index <= lock.front and claim.state ~= WAITING then
+        lock.front = lock.front + 1
+    end
+    lock.count = lock.count + 1
+    tally(lock, claim, 1)
+    note_deadline(lock, claim.deadline)
+end
+
+-- Takes the claim that was number `index` out of the summary.
+local function forget(lock, index, claim)
+    tally(lock, claim, -1)
+    lock.count = lock.count - 1
+    if index < lock.front then
+        lock.front = lock.front - 1
+    end
+    if index < lock.sweep_next then
+        lock.sweep_next = lock.sweep_next - 1
+    end
+end
+
+local function remove(lock, index, claim)
+    -- The summary will be written over whatever is first, which for claim 1 is the claim itself.
+    if lock.bare then
+        lock.bare = nil
+    elseif index == 1 then
+        call('LPOP', lock.key)
+    elseif index == lock.count then
+        call('RPOP', lock.key)
+    else
+        call('LREM', lock.key, 2 * index <= lock.count and '1' or '-1', claim.raw)
+    end
+    forget(lock, index, claim)
+end
+
+local function claims_between(lock, from, to)
+    if lock.bare then
+        return from == 1 and { lock.bare } or {}
+    end
+    return call('LRANGE', lock.key, from, to)
+end
+
+local function all_claims(lock)
+    local claims = claims_between(lock, 1, lock.count)
+    for index = 1, #claims do
+        claims[index] = decode(claims[index])
+    end
+    return claims
+end
+
+-- The number that a claim with this ticket has or would have, and the claim if it is there. Tickets
+-- follow the clock, so guessing by proportion lands close; every third guess halves the range.
+local function locate(lock, ticket)
+    local low, low_ticket, high, high_ticket = 0, nil, lock.count + 1, lock.last + 1
+    local guess, guesses = ticket >= lock.last and lock.count or 1, 0
+    while high - low > 1 do
+        local raw = lock.bare or call('LINDEX', lock.key, position(lock, guess))
+        local found = unpack_from('<d', raw, 5)
+        if found == ticket then
+            return guess, decode(raw)
+        elseif found < ticket then
+            low, low_ticket = guess, found
+        else
+            high, high_ticket = guess, found
+        end
+        guesses = guesses + 1
+        local share = 0.5
+        if low_ticket and guesses % 3 ~= 0 then
+            share = (ticket - low_ticket) / (high_ticket - low_ticket)
+        end
+        guess = math.max(low + 1, math.min(high - 1, low + math.floor((high - low) * share + 0.5)))
+    end
+    return high
+end
+
+-- The number and the claim that has this ticket and id, or nothing.
+local function find_claim(lock, ticket, id)
+    local index, claim = locate(lock, ticket)
+    if claim and has_id(claim.raw, id) then
+        return index, claim
+    end
+end
+
+-- As find_claim, for a client that never learnt the ticket but knows that it is above `floor`.
+local function search_claim(lock, floor, id)
+    local from = locate(lock, floor + 1)
+    for offset, raw in ipairs(claims_between(lock, from, lock.count)) do
+        if has_id(raw, id) then
+            return from + offset - 1, decode(raw)
+        end
+    end
+end

@@ -1,0 +1,126 @@
+/* The latch is no claim in Redis (lua/native/latch.lua), but a wait for it lives as a claim's does.
+ */
+#include "core/call.h"
+#include "core/request.h"
+
+/* A latch's handle is a lock's, of this type, under a name that keeps it out of the lock calls. */
+static const lk_type_def_t latch_type = {
+    .size = sizeof latch_type,
+    .name = "latch",
+    .modes = (const char *const[]){"wait"},
+    .mode_count = 1,
+    .conflicts = (const bool[]){false},
+};
+
+static lk_lock_t *handle_of(lk_latch_t *latch)
+{
+    return (lk_lock_t *)latch;
+}
+
+lk_latch_t *lk_latch_new(lk_client_t *client, const char *name)
+{
+    return (lk_latch_t *)lk_lock_new(lk_type_stock(client, &latch_type), name, 0, "", 0);
+}
+
+void lk_latch_free(lk_latch_t *latch)
+{
+    lk_lock_free(handle_of(latch));
+}
+
+typedef struct question {
+    lk_op_kind_t kind;
+    uint64_t round;
+    unsigned count;
+    lk_time_t deadline; /* set by the first of several, to hold for all */
+} question_t;
+
+static lk_status_t ask(lk_latch_t *latch, question_t *question, lk_call_t *call)
+{
+    const lk_lock_t *lock = handle_of(latch);
+    if (lk_check_handle(lock) != LK_OK)
+        return LK_INVALID;
+    lk_client_t *client = lk_lock_client(lock);
+    lk_engine_t *engine = lk_client_enter(client, LK_CLIENT_DRAINING);
+    if (engine == NULL)
+        return lk_thread_error()->status;
+    if (lk_engine_require(engine, LK_CAN_LATCH, "a latch") != LK_OK) {
+        lk_client_unlock(client);
+        return LK_UNSUPPORTED;
+    }
+    if (question->deadline == 0)
+        question->deadline = lk_after_ms(lk_now(), client->settings.timeout_ms);
+    const lk_claimant_t asker = {.identity = &engine->identity, .serial = ++engine->last_serial};
+    lk_op_t *op = lk_op_new(engine->store, question->kind, &lock->subject, &asker, NULL, 0);
+    op->ticket = question->round;
+    op->place_ms = question->count;
+    op->deadline = question->deadline;
+    const lk_status_t status = lk_call(engine, call, op);
+    g_free(call->text);
+    return status;
+}
+
+lk_status_t lk_latch_arm(lk_latch_t *latch, unsigned count)
+{
+    if (count < 1 || count > LK_LATCH_MAX)
+        return lk_fail(LK_INVALID, "a latch counts from 1 to %d, not %u", LK_LATCH_MAX, count);
+    lk_call_t call = {0};
+    const lk_status_t status = ask(latch, &(question_t){.kind = LK_OP_ARM, .count = count}, &call);
+    if (status == LK_OK && call.outcome == LK_BUSY)
+        return lk_fail(LK_TIMEOUT, "the latch \"%.200s\" is armed already",
+                       handle_of(latch)->subject.name);
+    return status;
+}
+
+/* A count-down names the round that it saw, so that a retry cannot count in the next. */
+static lk_status_t count(lk_latch_t *latch, bool down, unsigned *remaining)
+{
+    question_t question = {.kind = LK_OP_COUNT};
+    lk_call_t call = {0};
+    lk_status_t status = ask(latch, &question, &call);
+    question.round = call.ticket;
+    if (status == LK_OK && down && question.round != 0)
+        status = ask(latch, &question, &call);
+    if (remaining != NULL)
+        *remaining = status == LK_OK && call.ticket == question.round ? (unsigned)call.number : 0;
+    return status;
+}
+
+lk_status_t lk_latch_count_down(lk_latch_t *latch, unsigned *remaining)
+{
+    return count(latch, true, remaining);
+}
+
+lk_status_t lk_latch_count(lk_latch_t *latch, unsigned *remaining)
+{
+    return count(latch, false, remaining);
+}
+
+static lk_status_t terms_for(lk_terms_t *terms, lk_latch_t *latch, const lk_options_t *options)
+{
+    if (lk_terms_init(terms, handle_of(latch), options) != LK_OK)
+        return LK_INVALID;
+    terms->options.lease_ms = 0;
+    terms->options.watchdog_ms = LK_PLACE_LEASE_MS;
+    return LK_OK;
+}
+
+lk_status_t lk_latch_wait(lk_latch_t *latch, const lk_options_t *options)
+{
+    lk_terms_t terms;
+    if (terms_for(&terms, latch, options) != LK_OK)
+        return LK_INVALID;
+    lk_request_t request;
+    lk_request_init(&request, handle_of(latch), &terms);
+    request.kind = LK_REQUEST_LATCH;
+    return lk_request_run(&request);
+}
+
+lk_status_t lk_latch_wait_async(lk_latch_t *latch, const lk_options_t *options, lk_done_cb done)
+{
+    lk_terms_t terms;
+    if (done == NULL)
+        return lk_fail(LK_INVALID, "the callback is NULL");
+    if (terms_for(&terms, latch, options) != LK_OK)
+        return LK_INVALID;
+    return lk_request_run_async(handle_of(latch), &terms, LK_REQUEST_LATCH, done);
+}

@@ -1,0 +1,142 @@
+/* A multi-lock's handle: its members, without duplicates, in an order that every process agrees on.
+ * core/group.c takes them. */
+#include "core/handle.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct lk_member member_t;
+
+#define ORDER_BY(comparison)                                                                       \
+    do {                                                                                           \
+        const int order = (comparison);                                                            \
+        if (order != 0)                                                                            \
+            return order;                                                                          \
+    } while (0)
+
+#define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
+
+/* Clients that were set up for the same place compare equal. */
+static int compare_places(const lk_settings_t *a, const lk_settings_t *b)
+{
+    ORDER_BY(g_strcmp0(a->prefix, b->prefix));
+    ORDER_BY(COMPARE(a->format, b->format));
+    ORDER_BY(COMPARE(a->database, b->database));
+    ORDER_BY(g_strcmp0(a->service, b->service));
+    ORDER_BY(COMPARE(a->addresses->port, b->addresses->port));
+    return strcmp(a->addresses->host, b->addresses->host);
+}
+
+static int compare_names(const lk_lock_t *a, const lk_lock_t *b)
+{
+    ORDER_BY(strcmp(a->subject.name, b->subject.name));
+    return compare_places(&lk_lock_client(a)->settings, &lk_lock_client(b)->settings);
+}
+
+static int compare_claims(const lk_lock_t *a, const lk_lock_t *b)
+{
+    ORDER_BY(compare_names(a, b));
+    ORDER_BY(COMPARE(a->type->kind.fingerprint, b->type->kind.fingerprint));
+    ORDER_BY(COMPARE(a->subject.capacity, b->subject.capacity));
+    ORDER_BY(strcmp(a->subject.arg, b->subject.arg));
+    return COMPARE(a->subject.mode, b->subject.mode);
+}
+
+static int in_taking_order(const void *a, const void *b)
+{
+    const member_t *one = a;
+    const member_t *other = b;
+    ORDER_BY(compare_claims(one->lock, other->lock));
+    return COMPARE(one->listed_at, other->listed_at);
+}
+
+static bool add_member(lk_group_t *group, lk_lock_t *lock)
+{
+    if (group->count == LK_MULTI_MAX)
+        return false;
+    group->members[group->count] = (member_t){lock, group->count};
+    group->count++;
+    return true;
+}
+
+static lk_status_t flatten(lk_group_t *group, lk_lock_t *const *locks, size_t count)
+{
+    bool fits = locks != NULL && count >= 1 && count <= LK_MULTI_MAX;
+    for (size_t i = 0; fits && i < count; i++) {
+        if (locks[i] == NULL)
+            return lk_fail(LK_INVALID, "member %zu of the multi-lock is NULL", i);
+        const lk_group_t *inner = locks[i]->group;
+        const size_t base = group->count;
+        for (size_t j = 0; fits && j < (inner != NULL ? inner->count : 1); j++) {
+            fits = add_member(group, inner != NULL ? inner->members[j].lock : locks[i]);
+            if (fits && inner != NULL)
+                group->members[base + j].listed_at = base + inner->members[j].listed_at;
+        }
+    }
+    return fits ? LK_OK : lk_fail(LK_INVALID, "a multi-lock has 1 to %d members", LK_MULTI_MAX);
+}
+
+/* Whether a sorted member repeats the one before, or a neighbour on its name covers it. */
+static bool is_redundant(const lk_group_t *group, size_t index)
+{
+    const lk_lock_t *lock = group->members[index].lock;
+    if (index > 0 && compare_claims(group->members[index - 1].lock, lock) == 0)
+        return true;
+    for (size_t i = 0; lock->type->downgrades && i < group->count; i++)
+        if (lk_lock_covers(group->members[i].lock, lock) &&
+            lk_lock_same_name(group->members[i].lock, lock))
+            return true;
+    return false;
+}
+
+/* A copy without the redundant members, numbered afresh in the order listed. */
+static lk_group_t *collapse(const lk_group_t *sorted)
+{
+    lk_group_t *group = g_malloc0(sizeof *group + sorted->count * sizeof(member_t));
+    g_autofree size_t *kept_before = g_new0(size_t, sorted->count + 1);
+    for (size_t i = 0; i < sorted->count; i++) {
+        if (is_redundant(sorted, i))
+            continue;
+        group->members[group->count++] = sorted->members[i];
+        kept_before[sorted->members[i].listed_at + 1] = 1;
+        lk_lock_ref(sorted->members[i].lock);
+    }
+    for (size_t i = 1; i < sorted->count; i++)
+        kept_before[i] += kept_before[i - 1];
+    for (size_t i = 0; i < group->count; i++)
+        group->members[i].listed_at = kept_before[group->members[i].listed_at];
+    return group;
+}
+
+/* Two multi-locks with the same members get the same name, and so are one lock to a thread. */
+static char *digest(const lk_group_t *group)
+{
+    lk_fork_block();
+    GChecksum *checksum = g_checksum_new(G_CHECKSUM_SHA256);
+    for (size_t i = 0; i < group->count; i++) {
+        const lk_lock_t *lock = group->members[i].lock;
+        const uintptr_t terms[] = {(uintptr_t)lock->type, lock->subject.mode,
+                                   lock->subject.capacity};
+        g_checksum_update(checksum, (const guchar *)terms, sizeof terms);
+        g_checksum_update(checksum, (const guchar *)lock->text,
+                          lock->subject.name_length + lock->subject.arg_length + 2);
+    }
+    char *name = g_strdup(g_checksum_get_string(checksum));
+    g_checksum_free(checksum);
+    lk_fork_unblock();
+    return name;
+}
+
+lk_lock_t *lk_multi_new(lk_lock_t *const *locks, size_t count)
+{
+    g_autofree lk_group_t *listed = g_malloc(sizeof *listed + LK_MULTI_MAX * sizeof(member_t));
+    listed->count = 0;
+    if (flatten(listed, locks, count) != LK_OK)
+        return NULL;
+    qsort(listed->members, listed->count, sizeof(member_t), in_taking_order);
+    lk_group_t *group = collapse(listed);
+    g_autofree char *name = digest(group);
+    lk_lock_t *multi = lk_lock_new(group->members[0].lock->type, name, 0, "", 0);
+    multi->group = group;
+    return multi;
+}
