@@ -54,13 +54,19 @@ static lk_status_t judge_survey(lk_shard_t *shard, const redisReply *reply, lk_e
     }
     if (info != NULL && check_version(info, error) != LK_OK)
         return error->status;
-    if (lk_route_survey(shard->redis->route, shard->node, info, error) != LK_OK) {
-        /* By now the name may lead to another server. */
-        lk_link_drop(shard->main.link, error);
-        lk_link_drop(shard->releases.link, error);
+    if (lk_route_survey(shard->redis->route, shard->node, info, error) != LK_OK)
         return error->status;
-    }
     return check_eviction(shard, info, error);
+}
+
+static void resend_releases(lk_shard_t *shard);
+
+static void hang_up(lk_shard_t *shard, const lk_error_t *why)
+{
+    lk_link_drop(shard->main.link, why);
+    lk_link_drop(shard->releases.link, why);
+    if (shard->subscriber != NULL)
+        lk_link_drop(shard->subscriber, why);
 }
 
 static void on_survey(lk_command_t *command, const redisReply *reply, const lk_error_t *failure)
@@ -93,6 +99,11 @@ static void on_survey(lk_command_t *command, const redisReply *reply, const lk_e
         else
             lk_redis_fail(op, &error);
     }
+    /* Behind one address, a new connection may lead to another server. */
+    if (status == LK_OK)
+        resend_releases(shard);
+    else
+        hang_up(shard, &error);
 }
 
 void lk_shard_survey_if_due(lk_shard_t *shard, lk_time_t now)
@@ -198,8 +209,7 @@ void lk_shard_route_changed(lk_shard_t *shard)
     lk_error_t why;
     lk_error_set(&why, LK_UNAVAILABLE, "%s is no longer a primary",
                  lk_address_text(&shard->node->address, address));
-    lk_link_drop(shard->main.link, &why);
-    lk_link_drop(shard->releases.link, &why);
+    hang_up(shard, &why);
     resend_releases(shard);
     lk_contacts_replace(shard);
 }
