@@ -33,6 +33,8 @@ typedef struct lk_format {
     void (*wake_prefix)(const lk_locus_t *locus, GString *out);
 } lk_format_t;
 
+const lk_format_t *lk_format_of(lk_format_id_t id);
+
 extern const lk_format_t lk_native_format;
 extern const lk_format_t lk_plain_format;
 
