@@ -42,6 +42,19 @@ static void close_socket(lk_dialer_t *dialer)
         close(fd);
 }
 
+static void describe_failure(int failure, lk_error_t *error)
+{
+    lk_error_set(error, LK_UNAVAILABLE, "cannot connect: %s", strerror(failure));
+}
+
+void lk_dialer_describe_timeout(const lk_dialer_t *dialer, lk_error_t *error)
+{
+    if (dialer->watch.fd >= 0)
+        describe_failure(ETIMEDOUT, error);
+    else
+        lk_error_set(error, LK_UNAVAILABLE, "cannot resolve the name: DNS did not answer in time");
+}
+
 static void give_up(lk_dialer_t *dialer, const lk_error_t *error)
 {
     lk_dialer_cancel(dialer);
@@ -77,7 +90,7 @@ static void try_next(lk_dialer_t *dialer, int failure)
         return;
     }
     lk_error_t error;
-    lk_error_set(&error, LK_UNAVAILABLE, "cannot connect: %s", strerror(failure));
+    describe_failure(failure, &error);
     give_up(dialer, &error);
 }
 
@@ -129,7 +142,7 @@ static void on_timer(lk_timer_t *timer)
         return;
     }
     lk_error_t error;
-    lk_error_set(&error, LK_UNAVAILABLE, "cannot resolve the name: DNS did not answer in time");
+    lk_dialer_describe_timeout(dialer, &error);
     give_up(dialer, &error);
 }
 

@@ -24,6 +24,9 @@ void lk_dialer_init(lk_dialer_t *dialer, lk_loop_t *loop, lk_dialed_cb done);
 /* `done` runs once, by `deadline`, and possibly before this returns. */
 void lk_dialer_start(lk_dialer_t *dialer, const lk_address_t *address, lk_time_t deadline);
 
+/* What the attempt under way has yet to achieve, as the cause of a timeout. */
+void lk_dialer_describe_timeout(const lk_dialer_t *dialer, lk_error_t *error);
+
 /* Ends the attempt, if there is one, with no callback. */
 void lk_dialer_cancel(lk_dialer_t *dialer);
 

@@ -133,12 +133,37 @@ static const char *hint_at_mix_up(const lk_link_t *link)
     return " (is it a Redis server? if the port uses TLS, write rediss:// for redis://)";
 }
 
-static void fail(lk_link_t *link, const lk_error_t *cause)
+static void describe(const lk_link_t *link, const lk_error_t *cause, lk_error_t *why)
 {
     char address[LK_ADDRESS_TEXT_SIZE];
-    lk_error_t why;
-    lk_error_set(&why, cause->status, "%s: %s%s", lk_address_text(&link->address, address),
+    lk_error_set(why, cause->status, "%s: %s%s", lk_address_text(&link->address, address),
                  cause->message, cause->status == LK_UNAVAILABLE ? hint_at_mix_up(link) : "");
+}
+
+static void describe_timeout(const lk_link_t *link, lk_error_t *why)
+{
+    lk_error_t cause;
+    if (link->state == LINK_DIALLING)
+        lk_dialer_describe_timeout(&link->dialer, &cause);
+    else
+        lk_error_set(&cause, LK_UNAVAILABLE, "no %s within %" PRId64 " ms (timeout_ms)",
+                     link->state == LINK_SECURING ? "TLS handshake" : "reply",
+                     link->options.timeout_ms);
+    describe(link, &cause, why);
+}
+
+bool lk_link_describe_attempt(const lk_link_t *link, lk_error_t *why)
+{
+    const bool under_way = link->state >= LINK_DIALLING && link->state < LINK_UP;
+    if (under_way)
+        describe_timeout(link, why);
+    return under_way;
+}
+
+static void fail(lk_link_t *link, const lk_error_t *cause)
+{
+    lk_error_t why;
+    describe(link, cause, &why);
     lk_link_drop(link, &why);
 }
 
@@ -372,11 +397,9 @@ static void check_deadline(lk_link_t *link)
         lk_timer_start(link->loop, &link->timer, link->due);
         return;
     }
-    lk_error_t error;
-    lk_error_set(&error, LK_UNAVAILABLE, "no %s within %" PRId64 " ms",
-                 link->state == LINK_SECURING ? "TLS handshake" : "reply",
-                 link->options.timeout_ms);
-    fail(link, &error);
+    lk_error_t why;
+    describe_timeout(link, &why);
+    lk_link_drop(link, &why);
 }
 
 static void on_timer(lk_timer_t *timer)

@@ -56,6 +56,10 @@ void lk_link_open(lk_link_t *link);
 
 bool lk_link_is_up(const lk_link_t *link);
 
+/* Says what an attempt under way is waiting for, in the words that `down` would use if it timed out
+ * now, for a caller whose own time ends first. False, with `why` untouched, if there is none. */
+bool lk_link_describe_attempt(const lk_link_t *link, lk_error_t *why);
+
 /* Abandons the connection or the attempt. The link is down at once; pending commands and `down`
  * follow with `why`. Does nothing to a link that is down. */
 void lk_link_drop(lk_link_t *link, const lk_error_t *why);

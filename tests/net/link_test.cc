@@ -296,6 +296,31 @@ TEST(Link, GivesUpOnASilentGreeting)
     EXPECT_TRUE(contains(LinkRig(fake.url("password=a&timeout_ms=300")).open(), "no reply within"));
 }
 
+TEST(Link, SaysWhatAnAttemptIsWaitingFor)
+{
+    const Server server;
+    test_server_freeze(server);
+    hold_test_lookups(true);
+    for (const auto &[url, awaited] : std::vector<std::pair<string, const char *>>{
+             {url_of("slow.test", 1), "slow.test:1: cannot resolve the name: DNS"},
+             {"rediss://127.0.0.1:" + std::to_string(server.port()), "no TLS handshake"},
+             {server.url("database=1"), "no reply"}}) {
+        LinkRig rig(url);
+        lk_error_t why = {};
+        const auto describe = [&] { lk_link_describe_attempt(rig.link, &why); };
+        rig.locked([&] {
+            EXPECT_FALSE(lk_link_describe_attempt(rig.link, &why));
+            lk_link_open(rig.link);
+        });
+        const string part = awaited;
+        EXPECT_TRUE(eventually([&] {
+            rig.locked(describe);
+            return static_cast<bool>(contains(why.message, part));
+        })) << why.message;
+    }
+    hold_test_lookups(false);
+}
+
 TEST(Link, GivesEachReplyItsOwnTime)
 {
     const Server server;
