@@ -31,6 +31,8 @@ lib_LTLIBRARIES = liblatchkey.la
 liblatchkey_la_SOURCES =
 liblatchkey_la_LIBADD = libinternal.la
 liblatchkey_la_LDFLAGS = $(AM_LDFLAGS) -version-info 0:0:0 -no-undefined
+# Thread-exit and fork handlers point into the library, so dlclose() must leave it mapped.
+liblatchkey_la_LDFLAGS += -Wl,-z,nodelete
 
 pkgconfigdir = $(libdir)/pkgconfig
 pkgconfig_DATA = latchkey.pc

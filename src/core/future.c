@@ -47,6 +47,8 @@ void lk_future_resolve(lk_future_t *future, lk_status_t status, const char *mess
     if (future->then == NULL) {
         if (engine != NULL)
             lk_loop_signal(engine->loop, &future->sleeper);
+        else
+            future->sleeper.signalled = true;
     } else if (engine != NULL && engine->callbacks != NULL) {
         future->job.run = run_continuation;
         lk_pool_push(engine->callbacks, &future->job);

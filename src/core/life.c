@@ -174,6 +174,7 @@ static unsigned on_answer_held(lk_life_t *life, const lk_answer_t *answer, lk_ti
 static void start_leaving(lk_life_t *life, lk_time_t now)
 {
     life->phase = life->stored && !life->latch ? LK_PHASE_LEAVING : LK_PHASE_GONE;
+    life->exact |= life->adopting;
     life->ends_at = lk_after_ms(now, life->lease_ms);
     life->send_at = now;
     life->prompted = false;
