@@ -101,7 +101,7 @@ def conditions(arena: Arena) -> str:
     cores = f"{len(os.sched_getaffinity(0))} cores of {model[1] if model else platform.machine()}"
     lines = [
         f"{cores}, shared by clients and servers; Redis {arena.site('single').version()}",
-        f"Medians of {arena.rounds} runs of {arena.seconds:g} s",
+        f"Medians of {arena.rounds} runs of {arena.seconds:g} s, longer for the largest workloads",
         *(f"{name} {text}" for name, text in arena.greetings.items() if name != FLOOR),
     ]
     return "".join(f"- {line}.\n" for line in lines)

@@ -115,12 +115,13 @@ class Arena:
         if setup.site == "frozen":
             self.site(setup.site).freeze(2)
 
-        floor_decides = any(target.against == FLOOR for target in workload.targets)
+        floor_length = 1 if any(target.against == FLOOR for target in workload.targets) else 1 / 3
         outcome.samples = {label: [] for label in crews}
         turns = list(crews)
         for _ in range(self.rounds):
             for label in turns:
-                seconds = self.seconds / (3 if label == FLOOR and not floor_decides else 1)
+                length = floor_length if label == FLOOR else workload.stretch
                 changes_only = workload.changes_only and label != FLOOR
-                outcome.samples[label].append(measure([crews[label]], seconds, changes_only))
+                sample = measure([crews[label]], self.seconds * length, changes_only)
+                outcome.samples[label].append(sample)
             turns.reverse()  # so that drift in the machine's speed favours nobody

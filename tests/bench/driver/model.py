@@ -6,7 +6,7 @@ from typing import Literal
 LATCHKEY, FLOOR, REDISSON, BEST_PEER = "Latchkey", "floor", "Redisson", "best peer"
 
 Kind = Literal["mutex", "fair", "rw", "semaphore", "multi", "table", "rule", "latch", "connect"]
-Metric = Literal["rate", "p99", "busy", "cpu", "trips", "longest"]
+Metric = Literal["rate", "p99", "busy", "cpu", "trips", "longest", "per_core"]
 SiteName = Literal[
     "single", "delayed", "own", "replica", "tls", "cluster", "quorum", "frozen", "sentinel"
 ]
@@ -46,7 +46,7 @@ class Setup:
 class Target:
     """A bound on Latchkey's metric, or on its ratio to that of `against`."""
 
-    bound: float
+    bound: float | None  # None: only shown
     against: str = ""
     metric: Metric = "rate"
 
@@ -64,6 +64,7 @@ class Workload:
     peers: Literal["none", "redisson", "all"] = "none"
     baseline: tuple[str, Setup] | None = None  # Latchkey in another setup, and its label
     changes_only: bool = False  # the rate counts changes of owner
+    stretch: int = 1  # times the usual length, where cycles are slow or queues long to fill
 
 
 @dataclass(frozen=True)
@@ -84,6 +85,10 @@ class Sample:
     @property
     def cpu(self) -> float:
         return sum(self.cpu_by_server)
+
+    @property
+    def per_core(self) -> float:
+        return 1e6 / self.cpu
 
 
 @dataclass(frozen=True)

@@ -46,6 +46,7 @@ def _holds(count: int, arena: Arena) -> list[Figure]:
     time.sleep(window)
     rested, (client_to, _) = server.usage(), _scheduling(crew)
     longest = server.longest_call_us()
+    memory = server.start_watch().memory  # without the slow log
     loaded = measure([crew], RENEWAL_SECONDS + 1)  # by its end the first lease would be over
     cpu_bound = 3 * count / 100_000
     return [
@@ -53,7 +54,7 @@ def _holds(count: int, arena: Arena) -> list[Figure]:
         Figure("client CPU, % of a core", (client_to - client_from) / window * 100, cpu_bound),
         Figure("Redis CPU, % of a core", (rested.cpu_us - full.cpu_us) / window / 1e4, cpu_bound),
         Figure("bytes a hold in the client", heap / count, 512),
-        Figure("bytes a hold in Redis", (rested.memory - empty.memory) / count, 400),
+        Figure("bytes a hold in Redis", (memory - empty.memory) / count, 400),
         Figure("another caller's p99 wait, times that with no holds", loaded.p99 / quiet.p99, 2),
         Figure("another caller's longest wait, µs", loaded.worst),
         Figure("longest call, µs", max(longest, loaded.longest), 2000),

@@ -64,9 +64,10 @@ class Server:
         return self.usage()
 
     def longest_call_us(self) -> int:
-        """Of the function calls since start_watch(); 0 if none took SLOW_CALL_US."""
+        """Of the functions and scripts since start_watch(); 0 if none took SLOW_CALL_US."""
         entries = self.call("SLOWLOG GET -1")
-        return max((int(e[2]) for e in entries if e[3][0].upper().startswith("FCALL")), default=0)
+        calls = (entry for entry in entries if entry[3][0].upper().startswith(("FCALL", "EVAL")))
+        return max((int(call[2]) for call in calls), default=0)
 
 
 class Site:

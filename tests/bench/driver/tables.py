@@ -42,6 +42,7 @@ def _cells(samples: Sequence[Sample]) -> dict[str, str]:
         "Fairness": f"{median(samples, 'fairness'):.2f}" if len(samples[0].cycles) > 1 else "",
         "Redis CPU, µs": " + ".join(number(statistics.median(cpu)) for cpu in by_server),
         "Trips": number(round(median(samples, "trips"), 3)),
+        "Longest call, µs": number(longest) if (longest := median(samples, "longest")) else "",
     }
 
 

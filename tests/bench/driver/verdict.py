@@ -13,6 +13,7 @@ METRIC_NAMES: dict[Metric, str] = {
     "cpu": "Redis CPU",
     "trips": "round trips",
     "longest": "longest call, µs",
+    "per_core": "cycles a second for each shard with a core to itself, on paper",
 }
 
 

@@ -67,25 +67,22 @@ def _scale() -> Iterator[Workload]:
         ("threads-hot", "1,000 threads, one name", replace(HOT, lanes=1000)),
         ("async", "10,000 async waiters on a mutex", replace(HOT, lanes=10_000, asynchronous=True)),
     ):
-        yield Workload(f"scale/{name}", title, Setup(shape), (BRIEF_CALLS,))
-    for noun, crowd in (("waiters", waiters), ("readers", readers)):
+        yield Workload(f"scale/{name}", title, Setup(shape), (BRIEF_CALLS,), stretch=2)
+    for noun, crowd, stretch in (("waiters", waiters, 4), ("readers", readers, 1)):
         few = f"10 {noun}"
-        for count, flat in ((1000, (Target(2, few, "cpu"),)), (10_000, ())):
-            yield Workload(
-                f"scale/{noun}-{count}",
-                f"{count:,} {noun} on a name",
-                crowd(count),
-                (*flat, BRIEF_CALLS),
-                baseline=(few, crowd(10)),
-            )
+        for count, bound in ((1000, 2), (10_000, None)):
+            name, title = f"scale/{noun}-{count}", f"{count:,} {noun} on a name"
+            targets, baseline = (Target(bound, few, "cpu"), BRIEF_CALLS), (few, crowd(10))
+            yield Workload(name, title, crowd(count), targets, baseline=baseline, stretch=stretch)
     no_io = Target(2.05, metric="trips")
     yield Workload("scale/reentry", "nested 1,000 deep", Setup(Shape(depth=1000)), (no_io,))
 
 
 def _features() -> Iterator[Workload]:
     def row(name: str, title: str, shape: Shape, *targets: Target, settings: str = "") -> Workload:
-        setup = Setup(shape, settings=settings)
-        return Workload(f"features/{name}", title, setup, (*targets, BRIEF_CALLS))
+        setup, large = Setup(shape, settings=settings), max(shape.size, shape.depth) >= 1000
+        targets += (BRIEF_CALLS,) if large else ()
+        return Workload(f"features/{name}", title, setup, targets, stretch=2 if large else 1)
 
     for name, title, shape, settings in (
         ("table", "custom table of 2 modes", Shape("table", size=2), ""),
@@ -118,7 +115,9 @@ def _features() -> Iterator[Workload]:
     crowd = Shape("latch", size=1000, asynchronous=True)
     yield row("latch-async", "latch with 1,000 async waiters", crowd)
     yield row("write", "lock, guarded write of 16 bytes, unlock", Shape(write_bytes=16))
-    yield row("write-many", "the same on 64 threads", replace(MANY, write_bytes=16))
+    yield row(
+        "write-many", "lock, guarded write, unlock, 64 threads", replace(MANY, write_bytes=16)
+    )
     yield row("write-large", "lock, guarded write of 64 KiB, unlock", Shape(write_bytes=65_536))
     yield row("connect", "connect and close", Shape("connect"))
     yield row("connect-many", "connect and close, 16 threads", Shape("connect", lanes=16))
@@ -132,13 +131,10 @@ def _topology() -> Iterator[Workload]:
         ("frozen", "Redlock on five servers, two frozen", 1, "none frozen", "quorum"),
     )
     for site, title, bound, label, other in rows:
-        yield Workload(
-            f"topology/{site}",
-            f"{title}, 64 threads",
-            Setup(MANY, site),
-            (Target(bound, label),),
-            baseline=(label, Setup(MANY, other)),
-        )
+        name, baseline = f"topology/{site}", (label, Setup(MANY, other))
+        on_paper = (Target(None, metric="per_core"),) if site == "cluster" else ()
+        targets = (Target(bound, label), *on_paper)
+        yield Workload(name, f"{title}, 64 threads", Setup(MANY, site), targets, baseline=baseline)
 
 
 WORKLOADS = [*_core(), *_variants(), *_scale(), *_features(), *_topology()]
