@@ -104,16 +104,29 @@ lk_status_t try_connect(const std::string &url)
     return status;
 }
 
+// A list of several claims begins with a summary.
 int64_t claims(const Server &server)
 {
-    return server.integer("EVAL %s 0", "local count = 0 "
-                                       "for _, key in ipairs(redis.call('KEYS', '*')) do "
-                                       "count = count + redis.call('LLEN', key) end return count");
+    return server.integer("EVAL %s 0",
+                          "local count = 0 "
+                          "for _, key in ipairs(redis.call('KEYS', '*')) do "
+                          "count = count + math.max(1, redis.call('LLEN', key) - 1) end "
+                          "return count");
 }
 
 bool await_claims(const Server &server, int64_t count)
 {
     return eventually([&] { return claims(server) == count; });
+}
+
+int64_t listeners(const Server &server)
+{
+    return server.info("pubsubshard_channels");
+}
+
+bool await_listeners(const Server &server, int64_t count)
+{
+    return eventually([&] { return listeners(server) >= count; });
 }
 
 bool await_no_keys(const Server &server)

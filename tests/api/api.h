@@ -55,6 +55,10 @@ int64_t claims(const Server &server);
 bool await_claims(const Server &server, int64_t count);
 bool await_no_keys(const Server &server);
 
+// The clients that listen for messages, as those do that wait, or hold for more than a moment.
+int64_t listeners(const Server &server);
+bool await_listeners(const Server &server, int64_t count);
+
 // Runs `work(index)` on so many threads at once.
 void in_parallel(int threads, const std::function<void(int)> &work);
 

@@ -41,9 +41,12 @@ uint64_t signal_mask(const std::string &thread, const std::string &field)
 }
 
 struct Guest : testing::Test {
+    Entries inherited = entries("/proc/self/fd");
     Server server;
     // A sanitizer starts a thread of its own along with the first of the program's.
     Proxy proxy{server.port()};
+    // All cancel objects share one descriptor, which stays open for signal handlers.
+    Cancel cancel;
     Entries descriptors = entries("/proc/self/fd");
     Entries threads = entries("/proc/self/task");
 
@@ -51,10 +54,9 @@ struct Guest : testing::Test {
     void exercise(lk_client_t *client)
     {
         Client rival(server.url());
-        Cancel cancel;
         Hold hold(Lock(rival, "stock"));
         Pending waiter(Lock(client, "stock"), cancellable(cancel));
-        EXPECT_TRUE(eventually([&] { return !server.command("PUBSUB SHARDCHANNELS").empty(); }));
+        EXPECT_TRUE(await_listeners(server, 2));
         EXPECT_OK(hold.release());
         EXPECT_TRUE(eventually([&] { return lk_hold_remaining_ms(waiter.hold()) > 20000; }));
         EXPECT_OK(waiter.release());
@@ -71,12 +73,11 @@ TEST_F(Guest, DescriptorsCloseOnExecAndThreadsBlockSignals)
     const auto before = own_signals();
     Client client(server.url());
     Client polled(server.url("callback_threads=0"));
-    Cancel cancel;
     exercise(client);
     EXPECT_EQ(own_signals(), before);
 
     for (const std::string &fd : entries("/proc/self/fd"))
-        EXPECT_TRUE(descriptors.count(fd) || fcntl(std::stoi(fd), F_GETFD) & FD_CLOEXEC) << fd;
+        EXPECT_TRUE(inherited.count(fd) || fcntl(std::stoi(fd), F_GETFD) & FD_CLOEXEC) << fd;
     int checked = 0;
     for (const std::string &thread : entries("/proc/self/task")) {
         uint64_t blocked = signal_mask(thread, "SigBlk:");

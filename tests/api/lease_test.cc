@@ -116,8 +116,9 @@ TEST_P(Lease, ReleaseIsTheFirstToFindADeletion)
 
 TEST_P(Lease, LocalWaiterGoesOnWhenTheHoldAheadIsLost)
 {
-    Hold hold(lock, renewed(short_lease_ms));
-    Pending waiter(lock);
+    Client brief(url("watchdog_ms=1500"));
+    Hold hold(Lock(brief, "stock"));
+    Pending waiter(Lock(brief, "stock"));
     server.command("FLUSHALL");
     ASSERT_OK(waiter.status());
     EXPECT_STATUS(lk_hold_check(hold), LK_LOST);

@@ -100,7 +100,7 @@ TEST_P(Outage, ValidityCountsFromWhenTheRequestWasSent)
     test_proxy_delay(proxy, TEST_REPLIES, 300);
     lk_options_t options = fixed_lease(100);
     options.wait_ms = 1000;
-    EXPECT_STATUS(lk_lock_with(handle, &options), LK_UNAVAILABLE);
+    EXPECT_STATUS(lk_lock_with(remote_lock, &options), LK_UNAVAILABLE);
     heal();
 }
 

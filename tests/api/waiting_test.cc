@@ -33,7 +33,7 @@ TEST_F(Waiting, HandOffNeedsNoRoundTripOfTheWaiters)
 {
     Hold hold(lock);
     Pending waiter(remote_lock);
-    ASSERT_TRUE(eventually([&] { return !server.command("PUBSUB SHARDCHANNELS").empty(); }));
+    ASSERT_TRUE(await_listeners(server, 2));
     // A renewal of its place shows that the waiter has settled.
     test_sleep_ms(200);
     int64_t calls = server.calls("fcall");
@@ -92,7 +92,7 @@ TEST_F(Waiting, NeedsNoMessages)
     Hold hold(lock);
     Pending waiter(remote_lock);
     ASSERT_TRUE(await_claims(server, 2));
-    ASSERT_TRUE(eventually([&] { return !server.command("PUBSUB SHARDCHANNELS").empty(); }));
+    ASSERT_TRUE(await_listeners(server, 2));
     EXPECT_OK(hold.release());
     Stopwatch waited;
     EXPECT_OK(waiter.status());
@@ -117,10 +117,13 @@ TEST_F(Waiting, OnThousandsOfNamesKeepsConnectionsAndChannelsBounded)
     for (auto &waiter : waiters)
         ASSERT_STATUS(waiter->status(), LK_TIMEOUT);
     EXPECT_LE(proxy.counts().accepted, 6);
-    EXPECT_FALSE(contains(server.command("PUBSUB SHARDCHANNELS"), "\n"));
+    EXPECT_LE(listeners(server), 3);
     EXPECT_TRUE(await_claims(server, names));
     waiting_client.reset();
-    EXPECT_TRUE(eventually([&] { return server.command("PUBSUB SHARDCHANNELS").empty(); }));
+    holds.clear();
+    client.reset();
+    remote.reset();
+    EXPECT_TRUE(eventually([&] { return listeners(server) == 0; }));
 }
 
 TEST_F(Waiting, DeadAndFrozenWaitersCostOnePlaceLeaseBetweenThem)
@@ -145,7 +148,7 @@ TEST_F(Waiting, WaiterStoppedAsItIsGrantedDoesNotReturnWithThatGrant)
     Locker waiter(url());
     waiter.send("lock");
     ASSERT_TRUE(await_claims(server, 2));
-    ASSERT_TRUE(eventually([&] { return !server.command("PUBSUB SHARDCHANNELS").empty(); }));
+    ASSERT_TRUE(await_listeners(server, 2));
     test_child_freeze(waiter);
     EXPECT_OK(hold.release());
     Hold successor(rival_lock);
