@@ -7,7 +7,7 @@ from model import FLOOR, LATCHKEY, Outcome
 from tables import number
 from verdict import median
 
-COLUMNS, PANEL_WIDTH, LABEL_WIDTH, BAR_WIDTH, LINE = 3, 320, 112, 140, 18
+COLUMNS, PANEL_WIDTH, LABEL_WIDTH, BAR_WIDTH, LINE = 3, 320, 112, 122, 18
 COLOURS = {LATCHKEY: "#1f6feb", FLOOR: "#d0d7de"}
 PEER_COLOUR = "#6e7781"
 

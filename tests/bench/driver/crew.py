@@ -89,6 +89,8 @@ def measure(crews: Sequence[Crew], seconds: float, changes_only: bool = False) -
     waits = [sum(counts) for counts in zip(*(report["waits"] for report in reports))]
     changes = sum(report["changes"] for report in reports)
     finished = sum(waits)  # with those that were still waiting when the time was up
+    shape = crews[0].shape
+    in_turns = shape.names == "shared" and shape.kind not in ("rw", "semaphore")
     return Sample(
         rate=(changes if changes_only else sum(cycles)) / seconds,
         cycles=cycles,
@@ -96,7 +98,8 @@ def measure(crews: Sequence[Crew], seconds: float, changes_only: bool = False) -
         p99=_quantile_us(waits, 0.99),
         worst=_quantile_us(waits, 1),
         fairness=sum(cycles) ** 2 / max(1, len(cycles) * sum(count**2 for count in cycles)),
-        busy=sum(cycles) * crews[0].shape.work_us / 1e6 / seconds,
+        new_owner=changes / max(1, sum(cycles)) if in_turns else 0,
+        busy=sum(cycles) * shape.work_us / 1e6 / seconds,
         cpu_by_server=tuple((b.cpu_us - a.cpu_us) / finished for a, b in zip(before, after)),
         trips=(after[0].reads - before[0].reads - 1) / finished,
         longest=max(server.longest_call_us() for server in servers),

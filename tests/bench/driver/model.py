@@ -77,6 +77,7 @@ class Sample:
     p99: float
     worst: float
     fairness: float
+    new_owner: float  # share of the cycles; 0 unless lanes take turns at one exclusive lock
     busy: float
     cpu_by_server: tuple[float, ...]
     trips: float

@@ -40,6 +40,7 @@ def _cells(samples: Sequence[Sample]) -> dict[str, str]:
             number(median(samples, metric)) for metric in ("p50", "p99", "worst")
         ),
         "Fairness": f"{median(samples, 'fairness'):.2f}" if len(samples[0].cycles) > 1 else "",
+        "New owner, %": number(median(samples, "new_owner") * 100 or None),
         "Redis CPU, µs": " + ".join(number(statistics.median(cpu)) for cpu in by_server),
         "Trips": number(round(median(samples, "trips"), 3)),
         "Longest call, µs": number(longest) if (longest := median(samples, "longest")) else "",
