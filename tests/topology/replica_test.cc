@@ -57,7 +57,7 @@ TEST(Replicas, AHandOffNeedsNoReplica)
     const Client other(set.url());
     Hold hold(one, "a");
     const Waiter waiter(other, "a");
-    ASSERT_TRUE(eventually([&] { return one.claims("a") == 2; }));
+    ASSERT_TRUE(eventually([&] { return set.primary().claims("a") == 2; }));
     ASSERT_OK(other.cycle("behind the waiter's acknowledgement"));
     test_server_freeze(set.replica());
     EXPECT_OK(hold.release());
@@ -184,7 +184,7 @@ TEST(Replicas, LockingOutlastsTwoFailovers)
     }
     EXPECT_TRUE(contest.goes_on());
     EXPECT_OK(client.cycle("b"));
-    EXPECT_EQ(client.claims("held"), 1U);
+    EXPECT_EQ(set.primary().claims("held"), 1);
     EXPECT_OK(hold.check());
 }
 

@@ -26,7 +26,7 @@ TEST(Restart, HoldersPutTheirClaimsBackAndNobodyElseEnters)
     Hold hold(one, "a");
     const uint64_t token = hold.token();
     const Waiter waiter(other, "a");
-    ASSERT_TRUE(eventually([&] { return one.claims("a") == 2; }));
+    ASSERT_TRUE(eventually([&] { return Node(server).claims("a") == 2; }));
 
     const Stopwatch watch;
     test_server_restart(server, TEST_RESTART_EMPTY);
@@ -84,7 +84,7 @@ TEST(Restart, AHolderThatMissesTheGraceIsInDoubtBeforeAnotherEntersAndThenLost)
     ASSERT_TRUE(eventually([&] { return (status = hold.check()) != LK_UNAVAILABLE; }));
     EXPECT_EQ(status, LK_LOST);
     EXPECT_OK(usurper.check());
-    EXPECT_EQ(other.claims("a"), 1U);
+    EXPECT_EQ(Node(server).claims("a"), 1);
 }
 
 TEST(Restart, AHoldInDoubtRecoversAfterALongOutage)

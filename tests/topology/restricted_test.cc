@@ -32,7 +32,7 @@ TEST(Eviction, UnderAVolatilePolicyALockOutlastsEverythingThatCanGo)
     const Client other(server.url());
     Hold hold(one, "a");
     const Waiter waiter(other, "a");
-    ASSERT_TRUE(eventually([&] { return one.claims("a") == 2; }));
+    ASSERT_TRUE(eventually([&] { return Node(server).claims("a") == 2; }));
     server.command("SET cached value EX 1000");
     fill_up(server);
     ASSERT_TRUE(eventually([&] { return server.info("evicted_keys") > 0; }));
@@ -200,7 +200,7 @@ TEST(Acl, WithoutChannelsWaitersStillGetTheirTurn)
         const Client other(set.url());
         Hold hold(one, "a");
         const Waiter waiter(other, "a");
-        ASSERT_TRUE(eventually([&] { return one.claims("a") == 2; }));
+        ASSERT_TRUE(eventually([&] { return set.primary().claims("a") == 2; }));
         EXPECT_OK(hold.release()) << rule;
         EXPECT_OK(waiter.status()) << rule;
     }

@@ -19,7 +19,7 @@ TEST(Sentinel, HoldersAndWaitersOutlastACrash)
     Hold hold(one, "a");
     const uint64_t token = hold.token();
     const Waiter waiter(other, "a");
-    ASSERT_TRUE(eventually([&] { return one.claims("a") == 2; }));
+    ASSERT_TRUE(eventually([&] { return set.primary().claims("a") == 2; }));
 
     const Node old = set.primary();
     test_server_kill(old);
@@ -76,7 +76,7 @@ TEST(Sentinel, TwoPlannedFailoversLoseNothing)
         test_deployment_settle(set);
     }
     EXPECT_TRUE(contest.goes_on());
-    EXPECT_EQ(client.claims("held"), 1U);
+    EXPECT_EQ(set.primary().claims("held"), 1);
     EXPECT_OK(hold.check());
 }
 

@@ -50,6 +50,11 @@ int64_t Node::keys() const
     return std::stoll(command("DBSIZE"));
 }
 
+int64_t Node::claims(const std::string &name) const
+{
+    return std::stoll(command("LLEN latchkey:%s", name.c_str()));
+}
+
 Deployment::Deployment(test_deployment_options_t options) : Owned(test_deployment_start(options))
 {
 }
@@ -114,15 +119,6 @@ lk_status_t Client::cycle(const std::string &name, int64_t wait_ms) const
         EXPECT_NE(lk_unlock(mutex), LK_LOST) << lk_last_error();
     }
     return status;
-}
-
-size_t Client::claims(const std::string &name) const
-{
-    size_t count = 0;
-    const lk_claim_cb each = [](const lk_claim_info_t *, void *counter) {
-        return ++*static_cast<size_t *>(counter) > 0;
-    };
-    return lk_inspect(*this, name.c_str(), each, &count) == LK_OK ? count : SIZE_MAX;
 }
 
 std::string outcome(lk_status_t status)

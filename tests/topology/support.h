@@ -25,6 +25,7 @@ public:
     int64_t info(const char *field) const;
     int64_t calls(const char *command) const;
     int64_t keys() const;
+    int64_t claims(const std::string &name) const;
 
 private:
     test_server_t *server_;
@@ -53,7 +54,6 @@ public:
 
     // Takes the mutex and releases it.
     lk_status_t cycle(const std::string &name, int64_t wait_ms = TEST_PATIENCE_MS) const;
-    size_t claims(const std::string &name) const;
 };
 
 // "LK_STATUS: message", or "LK_OK".
