@@ -232,7 +232,7 @@ static void take_map(cluster_t *cluster, scout_t *scout)
     cluster->map = g_steal_pointer(&scout->map);
     cluster->map_asked_at = scout->sent_at;
     cluster->older_maps = 0;
-    if (apply_map(cluster) || cluster->wanted_slot != NO_SLOT)
+    if (apply_map(cluster))
         lk_route_announce(cluster->route);
     if (cluster->wanted_slot != NO_SLOT && cluster->owner[cluster->wanted_slot] != NULL)
         cluster->wanted_slot = NO_SLOT;

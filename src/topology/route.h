@@ -72,4 +72,8 @@ void lk_route_suspect(lk_route_t *route, lk_node_t *node);
 lk_status_t lk_route_survey(lk_route_t *route, lk_node_t *node, const char *info,
                             lk_error_t *error);
 
+/* The server behind a plain URL has been without any replica for this long, by its own record. That
+ * spares a client which has only just connected the wait that earlier ones have sat out. */
+void lk_route_deserted(lk_route_t *route, int64_t for_ms);
+
 #endif

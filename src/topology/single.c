@@ -28,7 +28,8 @@ typedef struct single {
     lk_time_t since; /* 0 until its first probe has answered */
     int64_t mark;    /* the primary's offset then */
     char run_id[LK_RUN_ID_SIZE];
-    bool presumed; /* the missing replica is only inferred from the primary's history */
+    bool presumed;         /* the missing replica is only inferred from the primary's history */
+    lk_time_t deserted_at; /* by the primary's own record, or 0 */
 } single_t;
 
 static void start_vigil(single_t *single)
@@ -37,6 +38,7 @@ static void start_vigil(single_t *single)
         lk_timer_is_running(&single->timer))
         return;
     single->since = 0;
+    single->deserted_at = 0;
     lk_route_refresh(single->route);
 }
 
@@ -72,9 +74,12 @@ static lk_time_t weigh(single_t *single, lk_time_t now)
     }
     const unsigned keeping_up = lk_replicas_at(dialled, single->mark);
     const lk_time_t patience = single->route->settings->watchdog_ms * LK_MILLISECOND / 3;
+    if (dialled->deserted && single->deserted_at != 0)
+        single->since = MIN(single->since, single->deserted_at);
     const lk_time_t waited = now - single->since;
     const bool false_alarm = single->presumed && !dialled->deserted && dialled->online == 0;
     single->presumed = false;
+    single->deserted_at = 0;
     if (waited >= patience || false_alarm) {
         server->seen = *dialled;
         if (lk_acks_lower(server, waited >= REPLICA_SILENCE ? keeping_up : dialled->online))
@@ -123,6 +128,17 @@ static lk_status_t survey(lk_route_t *route, lk_server_t *server, const lk_repli
     if (lk_majority_acks(seen->online) < server->node.acks)
         start_vigil(single);
     return LK_OK;
+}
+
+void lk_route_deserted(lk_route_t *route, int64_t for_ms)
+{
+    single_t *single = route->state;
+    if (route->strategy != &lk_single_strategy || for_ms <= 0)
+        return;
+    const lk_time_t now = lk_now();
+    single->deserted_at = MAX(now - MIN(for_ms, route->settings->watchdog_ms) * LK_MILLISECOND, 1);
+    if (lk_timer_is_running(&single->timer))
+        lk_timer_start(route->loop, &single->timer, now);
 }
 
 static void suspect(lk_route_t *route)

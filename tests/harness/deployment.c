@@ -432,6 +432,9 @@ void test_deployment_demote(const test_deployment_t *deployment, const test_serv
     order(old, "REPLICAOF 127.0.0.1 %d", member_of(deployment, primary)->port);
     order(old, "CLIENT KILL TYPE normal");
     order(old, "CLIENT KILL TYPE pubsub");
+    for (unsigned i = 0; i < deployment->sentinel_count; i++)
+        if (is_running(&deployment->sentinels[i]))
+            order(deployment->sentinels[i].server, "SENTINEL DEBUG info-period 500");
 }
 
 void test_deployment_fail_over(const test_deployment_t *deployment, const char *key)

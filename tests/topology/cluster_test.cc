@@ -224,7 +224,7 @@ TEST(Cluster, OnlyTheFailStateGivesAReplicaUp)
 TEST(Cluster, AFrozenShardHoldsUpNeitherDiscoveryNorTheOthers)
 {
     const Deployment cluster(sharded(3, 0));
-    const std::string url = cluster.url("timeout_ms=60000");
+    const std::string url = cluster.url("timeout_ms=16000");
     const Client early(url);
     ASSERT_OK(early.cycle("{b}"));
     test_server_freeze(cluster.server(0));
@@ -233,7 +233,7 @@ TEST(Cluster, AFrozenShardHoldsUpNeitherDiscoveryNorTheOthers)
     const Stopwatch watch;
     EXPECT_OK(early.cycle("{a}"));
     EXPECT_OK(Client(url).cycle("{c}"));
-    EXPECT_LT(watch.ms(), TEST_PATIENCE_MS);
+    EXPECT_LT(watch.ms(), 12000);
     test_server_thaw(cluster.server(0));
     EXPECT_OK(stuck.status());
 }

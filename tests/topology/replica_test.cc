@@ -95,6 +95,16 @@ TEST(Replicas, AClientThatConnectsWhileReplicationIsCutGrantsNothing)
     EXPECT_OK(Client(set.url("watchdog_ms=900")).cycle("b"));
 }
 
+TEST(Replicas, ShortLivedClientsShareTheWaitForADeadReplica)
+{
+    const Deployment set(replicated(1));
+    test_server_kill(set.replica());
+    const Stopwatch dead;
+    EXPECT_TRUE(
+        eventually([&] { return Client(set.url("watchdog_ms=9000")).cycle("a", 0) == LK_OK; }));
+    EXPECT_GE(dead.ms(), 2900);
+}
+
 TEST(Replicas, ABackupOrAPromotionIsNotTakenForALostReplica)
 {
     const Server backed_up;

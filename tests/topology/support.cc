@@ -52,7 +52,9 @@ int64_t Node::keys() const
 
 int64_t Node::claims(const std::string &name) const
 {
-    return std::stoll(command("LLEN latchkey:%s", name.c_str()));
+    // From its second claim on, the list begins with a summary.
+    const int64_t length = std::stoll(command("LLEN latchkey:%s", name.c_str()));
+    return length > 1 ? length - 1 : length;
 }
 
 Deployment::Deployment(test_deployment_options_t options) : Owned(test_deployment_start(options))
