@@ -1,11 +1,12 @@
-/* Seeing and mending locks, for operators. Each call blocks, for up to `timeout_ms` a round trip.
- */
+/* Seeing and mending locks and servers, for operators. A call blocks for up to `timeout_ms` a round
+ * trip, and works in slices so that it never stalls Redis. Fields are only ever appended. */
 #ifndef LATCHKEY_ADMIN_H
 #define LATCHKEY_ADMIN_H
 
 #include <latchkey/status.h>
 
-/* One claim. Valid during the callback. What a format does not record is 0 or "". */
+/* One claim. Valid during the callback. What a format does not record is 0 or "". An armed latch
+ * shows as a granted claim of type "latch" whose `permits` is its count. */
 typedef struct lk_claim_info {
     const char *name;
     const char *type;
@@ -19,7 +20,7 @@ typedef struct lk_claim_info {
     int64_t pid;
     int64_t thread; /* the kernel's id of the owning thread; 0 for a hold object */
     const char *label;
-    int64_t age_ms;
+    int64_t age_ms;                /* since it was made, so with the time it waited */
     int64_t remaining_ms;          /* -1 if it never runs out */
     const int64_t *queued_threads; /* threads of that process that wait in memory behind it */
     size_t queued_count;
@@ -28,17 +29,51 @@ typedef struct lk_claim_info {
 /* Runs on the calling thread. Return false to stop. */
 typedef bool (*lk_claim_cb)(const lk_claim_info_t *claim, void *user_data);
 
-/* Reports the live claims of one lock in ticket order; none if it is free. */
+/* Reports the live claims of one lock in ticket order; none if it is free. LK_MISMATCH if the name
+ * holds foreign data. */
 LK_API lk_status_t lk_inspect(lk_client_t *client, const char *name, lk_claim_cb each,
                               void *user_data);
 
-/* As lk_inspect() for every lock whose name matches a Redis glob (NULL: all), streamed by SCAN. */
+/* As lk_inspect() for every lock whose name matches a Redis glob (NULL: all), in no order, passing
+ * over foreign data. It streams by SCAN, so a lock that comes or goes meanwhile may be missed, and
+ * one may come twice if Redis shrinks its tables. If a shard fails, the others are still reported
+ * before the failure is returned. */
 LK_API lk_status_t lk_list(lk_client_t *client, const char *pattern, lk_claim_cb each,
                            void *user_data);
 
-/* Removes the claim with this ticket, or with 0 every holder, and tells them that they have lost
- * it. They may still be at work. `removed` may be NULL. */
+/* Removes the claim with this ticket, or with 0 every present holder, and tells them that they have
+ * lost it. They may still be at work. `removed` may be NULL. */
 LK_API lk_status_t lk_force_unlock(lk_client_t *client, const char *name, uint64_t ticket,
                                    size_t *removed);
+
+/* Removes the claims that have run out from the locks that lk_list() would visit. Only keys with no
+ * TTL need it, as under a volatile-* eviction policy. `removed` may be NULL. */
+LK_API lk_status_t lk_sweep(lk_client_t *client, const char *pattern, size_t *removed);
+
+/* The Redis key of a lock, whose slot is its place in a cluster. No I/O. Release it with free().
+ * NULL on a bad argument. */
+LK_API char *lk_key(lk_client_t *client, const char *name);
+
+/* Loads this release's functions on every primary that lacks them. `rule`, which may be NULL, gets
+ * the ACL commands, one a line, that let a user "app" lock with this client's settings. Release it
+ * with free(). */
+LK_API lk_status_t lk_install(lk_client_t *client, char **rule);
+
+/* One primary, or one member of a quorum. Valid during the callback. */
+typedef struct lk_server_info {
+    const char *address;
+    lk_status_t status;    /* LK_OK if this client can keep locks there */
+    const char *problem;   /* if not: why, and how to mend it; else "" */
+    const char *info;      /* its reply to INFO, or "" if it gave none */
+    const char *lacking;   /* optional commands that the ACL denies this user, each after a space */
+    int64_t round_trip_us; /* the quickest of several; -1 if it would not tell the time */
+    int64_t clock_offset_us; /* how far its clock is ahead of this host's */
+} lk_server_info_t;
+
+typedef void (*lk_server_cb)(const lk_server_info_t *server, void *user_data);
+
+/* Reports each server, fit or not, on the calling thread, and fails only if it cannot find out
+ * which they are. Connect with `lazy_connect` to examine one that lk_connect() refuses. */
+LK_API lk_status_t lk_examine(lk_client_t *client, lk_server_cb each, void *user_data);
 
 #endif

@@ -25,7 +25,33 @@ handlers[SCAN] = function(_, _, _, _, _, _, extra)
     return DONE, 0, 0, 0, concat(parts)
 end
 
--- The ticket is the server's clock in microseconds.
-handlers[INFO] = function()
-    return DONE, now_us, 0, 0, call('INFO')
+-- What the format needs of an ACL, as three texts, each after its length: its commands on channels,
+-- its commands on keys, and those of the optional commands that this user lacks. Each has a space
+-- before every word. `reaps` is 1 in a cluster. `extra` is a key that a lock could have.
+handlers[INFO] = function(_, _, _, _, _, _, sample_key)
+    local on_channels, on_keys, lacking = '', '', ''
+    local function try(word, ...)
+        if not redis.acl_check_cmd(...) then
+            lacking = lacking .. ' ' .. word
+        end
+    end
+    for _, command in ipairs(format.commands) do
+        on_keys = on_keys .. ' ' .. string.lower(command[1])
+    end
+    for word in string.gmatch(format.channel_commands or '', '%S+') do
+        on_channels = on_channels .. ' ' .. word
+        if find(word, 'publish') then
+            try(word, word, wake_prefix .. sender, '')
+        else
+            try(word, word, wake_prefix .. sender)
+        end
+    end
+    try('wait', 'WAIT', '0', '0')
+    try('function|load', 'FUNCTION', 'LOAD', '')
+    try('scan', 'SCAN', '0')
+    try('type', 'TYPE', sample_key)
+    local info = redis.pcall('INFO', 'cluster')
+    local sharded = type(info) == 'string' and info_number(info, 'cluster_enabled:(%d)') or 0
+    return DONE, 0, 0, sharded,
+        pack('<I4c0I4c0I4c0', #on_channels, on_channels, #on_keys, on_keys, #lacking, lacking)
 end

@@ -1,6 +1,9 @@
 -- What operators do to a lock, and the end of every call.
 
-local INSPECT_PAGE = 256
+-- One call looks at about this many claims for operators. What comes after is answered BUSY and is
+-- asked again, so that a batch of long lists does not stall the server.
+local CLAIMS_PER_CALL, COST_OF_FORCING = 256, 16
+local claims_left = CLAIMS_PER_CALL
 
 local function is_latch(key)
     return call('TYPE', key).ok == 'hash'
@@ -15,17 +18,24 @@ end
 -- The text is the live claims with tickets above `after`, each after its length. The ticket is the
 -- server's clock in microseconds, and `reaps` is where to go on from, or 0. Writes nothing.
 handlers[INSPECT] = function(key, _, after)
+    if claims_left <= 0 then
+        return BUSY
+    end
     local first, raws, resume = redis.pcall('LINDEX', key, '0'), {}, 0
-    if type(first) == 'string' then
-        local lock = opened and opened[key] or read_lock(key, first)
+    local lock = opened and opened[key]
+    if type(first) == 'table' then
+        raws[1] = latch_as_claim(read_latch(key))
+    elseif first and not lock and after == 0 and sub(first, 1, 3) == CLAIM_MAGIC then
+        raws[1] = first
+    elseif first then
+        lock = lock or read_lock(key, first)
         local from = after == 0 and 1 or locate(lock, after + 1)
-        raws = claims_between(lock, from, from + INSPECT_PAGE - 1)
-        if from + #raws <= lock.count then
+        raws = claims_between(lock, from, from + claims_left - 1)
+        if #raws > 0 and from + #raws <= lock.count then
             resume = decode(raws[#raws]).ticket
         end
-    elseif first then
-        raws[1] = latch_as_claim(read_latch(key))
     end
+    claims_left = claims_left - #raws
     local parts = {}
     for _, raw in ipairs(raws) do
         local deadline = unpack_from('<d', raw, 13)
@@ -36,11 +46,13 @@ handlers[INSPECT] = function(key, _, after)
     return DONE, now_us, 0, resume, concat(parts)
 end
 
--- Removes the claim with this ticket, or with 0 every holder. `reaps` is how many.
+-- Removes the claim with this ticket. `reaps` is 1 if it was there.
 handlers[FORCE] = function(key, _, ticket)
-    if is_latch(key) then
+    if claims_left <= 0 then
+        return BUSY
+    elseif is_latch(key) then
         local round, _, clients = read_latch(key)
-        if ticket ~= 0 and ticket ~= round then
+        if ticket ~= round then
             return DONE
         end
         open_latch(key, round, clients)
@@ -50,35 +62,41 @@ handlers[FORCE] = function(key, _, ticket)
     if not lock then
         return DONE
     end
-    local removed = remove_where(lock, 1, claims_between(lock, 1, lock.count), function(raw)
-        local claim = decode(raw)
-        local doomed = claim.ticket == ticket or (ticket == 0 and claim.state ~= WAITING)
-        if doomed then
-            notify_owner(EVICTED, claim, 0)
-        end
-        return doomed
-    end)
+    claims_left = claims_left - (lock.ruled == 1 and CLAIMS_PER_CALL or COST_OF_FORCING)
+    local index, claim = locate(lock, ticket)
+    if not claim then
+        return DONE
+    end
+    notify_owner(EVICTED, claim, 0)
+    remove_where(lock, index, { claim.raw }, function() return true end)
     settle(lock)
-    return DONE, 0, 0, removed
+    return DONE, 0, 0, 1
 end
 
 -- Removes a slice of dead claims. `reaps` is how many; the ticket is 1 if there may be more.
 handlers[SWEEP] = function(key)
+    if claims_left <= 0 then
+        return BUSY
+    end
     local lock = not is_latch(key) and open(key)
     if not lock then
         return DONE
     end
-    return DONE, lock.count > 0 and lock.sweep_next > 1 and 1 or 0, 0, lock.swept
+    local swept = lock.swept or 0
+    claims_left, lock.swept = claims_left - lock.count - 4 * swept, nil
+    local more = lock.count > 0 and lock.sweep_next > 1 and life.closed_for == 0
+    return DONE, more and 1 or 0, 0, swept
 end
 
 format.commands = {
-    { 'LINDEX', '0' }, { 'LRANGE', '0', '0' }, { 'RPUSH', '' }, { 'LPUSH', '' }, { 'LSET', '0', '' },
-    { 'LPOP' }, { 'RPOP' }, { 'LREM', '0', '' }, { 'LINSERT', 'BEFORE', '', '' }, { 'DEL' },
+    { 'LINDEX', '0' }, { 'LRANGE', '0', '0' }, { 'LPUSH', '' }, { 'RPUSH', '' }, { 'LSET', '0', '' },
+    { 'LINSERT', 'BEFORE', '', '' }, { 'LPOP' }, { 'RPOP' }, { 'LREM', '0', '' }, { 'DEL' },
     { 'PEXPIREAT', '0' }, { 'PERSIST' },
 }
+format.channel_commands = 'ssubscribe sunsubscribe spublish'
 
 function format.finish()
-    grants_left = nil
+    grants_left, claims_left = nil, CLAIMS_PER_CALL
     if opened then
         write_locks()
     end
