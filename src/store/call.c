@@ -178,6 +178,29 @@ static void on_asking(lk_command_t *command, const redisReply *reply, const lk_e
     lk_lane_command_done(LK_CONTAINER(command, call_t, asking)->lane);
 }
 
+static lk_locus_t locus_of(const lk_redis_t *redis, const lk_op_t *op)
+{
+    return (lk_locus_t){&redis->store, op->type, op->data, op->key_length,
+                        lk_route_is_sharded(redis->route)};
+}
+
+/* Fails an acquire that a cluster cannot serve in this format, and returns whether it did. */
+static bool turn_away(const lk_redis_t *redis, lk_op_t *op)
+{
+    const lk_format_t *format = redis->format;
+    if (op->kind != LK_OP_ACQUIRE || format->cluster_objection == NULL)
+        return false;
+    const lk_locus_t locus = locus_of(redis, op);
+    const char *objection = format->cluster_objection(&locus);
+    if (objection == NULL)
+        return false;
+    lk_error_t error;
+    lk_error_set(&error, LK_UNSUPPORTED, "format=%s cannot keep this lock in a cluster: %s",
+                 format->name, objection);
+    lk_redis_fail(op, &error);
+    return true;
+}
+
 /* Moves to the call the operations at the front of the queue that can share it, and returns how
  * many left the queue. In a cluster each goes alone, so that a migrating slot redirects only it. */
 static size_t gather(call_t *call, lk_list_t *queue, size_t most)
@@ -198,6 +221,8 @@ static size_t gather(call_t *call, lk_list_t *queue, size_t most)
             lk_redis_discard(op);
             continue;
         }
+        if (sharded && turn_away(redis, op))
+            continue;
         op->stage = LK_STAGE_SENT;
         lk_list_append(&call->ops, &op->hook);
         call->op_count++;
@@ -214,9 +239,7 @@ static void pack_header(const call_t *call)
     const lk_shard_t *shard = call->lane->shard;
     const lk_redis_t *redis = shard->redis;
     const lk_settings_t *settings = redis->setup.settings;
-    const lk_op_t *first = LK_CONTAINER(call->ops.next, lk_op_t, hook);
-    const lk_locus_t locus = {&redis->store, first->type, first->data, first->key_length,
-                              lk_route_is_sharded(redis->route)};
+    const lk_locus_t locus = locus_of(redis, LK_CONTAINER(call->ops.next, lk_op_t, hook));
     g_string_truncate(redis->name, 0);
     if (redis->format->wake_prefix != NULL)
         redis->format->wake_prefix(&locus, redis->name);
@@ -247,10 +270,18 @@ static void add_word(words_t *words, const char *text, size_t length)
     words->lengths[words->count++] = length;
 }
 
-static void add_keys(words_t *words, const lk_op_t *op)
+/* A second key goes on the end of `redis->name`, which may yet move, so its word has no text. */
+static void add_keys(words_t *words, const lk_redis_t *redis, const lk_op_t *op)
 {
     if (op->key_length > 0)
         add_word(words, op->data, op->key_length);
+    if (redis->format->second_key != NULL) {
+        const lk_locus_t locus = locus_of(redis, op);
+        const size_t before = redis->name->len;
+        redis->format->second_key(&locus, op, redis->name);
+        if (redis->name->len > before)
+            add_word(words, NULL, redis->name->len - before);
+    }
     if (op->kind == LK_OP_GUARD) {
         lk_cursor_t command = {lk_op_extra(op), op->extra_length, false};
         lk_wire_text(&command, 4);
@@ -259,10 +290,21 @@ static void add_keys(words_t *words, const lk_op_t *op)
     }
 }
 
+static void place_second_keys(words_t *words, size_t first, const char *names)
+{
+    for (size_t i = first; i < words->count; i++) {
+        if (words->texts[i] == NULL) {
+            words->texts[i] = names;
+            names += words->lengths[i];
+        }
+    }
+}
+
 static void transmit(call_t *call, bool *writes)
 {
     lk_lane_t *lane = call->lane;
-    GString *packed = lane->shard->redis->packed;
+    const lk_redis_t *redis = lane->shard->redis;
+    GString *packed = redis->packed;
     enum {
         FUNCTION = 1,
         KEY_COUNT,
@@ -275,10 +317,11 @@ static void transmit(call_t *call, bool *writes)
     add_word(&words, NULL, 0);
 
     pack_header(call);
+    g_string_truncate(redis->name, 0);
     LK_LIST_EACH (hook, &call->ops) {
         const lk_op_t *op = LK_CONTAINER(hook, lk_op_t, hook);
         const size_t before = words.count;
-        add_keys(&words, op);
+        add_keys(&words, redis, op);
         lk_wire_put_op(packed, op, words.count - before);
         if (stores_something_new(op))
             words.texts[FUNCTION] = call->library->grow;
@@ -288,6 +331,7 @@ static void transmit(call_t *call, bool *writes)
             lk_lane_send(lane, &call->asking, 1, asking, NULL);
         }
     }
+    place_second_keys(&words, KEYS, redis->name->str);
     char key_count[8];
     words.lengths[KEY_COUNT] =
         (size_t)g_snprintf(key_count, sizeof key_count, "%zu", words.count - KEYS);

@@ -19,9 +19,20 @@ typedef struct lk_channel {
     char name[];
 } channel_t;
 
+static bool has_channel_per_lock(const lk_redis_t *redis)
+{
+    return redis->format->lock_channel != NULL;
+}
+
+/* Commands and pushes are named here as for a sharded channel. A classic one's lack the first S. */
+static const char *in_dialect(const lk_redis_t *redis, const char *word)
+{
+    return has_channel_per_lock(redis) && !lk_route_is_sharded(redis->route) ? word + 1 : word;
+}
+
 static void send_command(const channel_t *channel, const char *command)
 {
-    const char *const argv[] = {command, channel->name};
+    const char *const argv[] = {in_dialect(channel->redis, command), channel->name};
     if (lk_link_is_up(channel->shard->subscriber))
         lk_link_send(channel->shard->subscriber, NULL, G_N_ELEMENTS(argv), argv, NULL);
 }
@@ -109,10 +120,14 @@ static void on_push(void *owner, const redisReply *reply)
     if (channel == NULL || channel->shard != shard)
         return;
 
-    if (strcmp(kind, "smessage") == 0 && payload->type == REDIS_REPLY_STRING) {
+    const bool is_message = strcmp(kind, in_dialect(redis, "smessage")) == 0;
+    if (is_message && has_channel_per_lock(redis)) {
+        prompt_watchers(channel);
+    } else if (is_message && payload->type == REDIS_REPLY_STRING) {
         lk_cursor_t notices = {payload->str, (size_t)payload->len, false};
         lk_wire_notices(&notices, redis->setup.events, redis->setup.owner);
-    } else if (strcmp(kind, "ssubscribe") == 0 && channel->confirmed_at == LK_NEVER) {
+    } else if (strcmp(kind, in_dialect(redis, "ssubscribe")) == 0 &&
+               channel->confirmed_at == LK_NEVER) {
         channel->confirmed_at = lk_now();
         prompt_watchers(channel);
     } else if (strcmp(kind, "sunsubscribe") == 0 && channel->confirmed_at != LK_NEVER) {
@@ -226,8 +241,12 @@ bool lk_channels_watch(lk_store_t *store, lk_watcher_t *watcher, const lk_subjec
     const lk_locus_t locus = {store, subject->kind, key->str, key->len,
                               lk_route_is_sharded(redis->route)};
     g_string_truncate(redis->name, 0);
-    redis->format->wake_prefix(&locus, redis->name);
-    g_string_append(redis->name, redis->setup.identity->id);
+    if (has_channel_per_lock(redis)) {
+        redis->format->lock_channel(&locus, redis->name);
+    } else {
+        redis->format->wake_prefix(&locus, redis->name);
+        g_string_append(redis->name, redis->setup.identity->id);
+    }
 
     channel_t *channel = channel_named(redis, redis->name);
     lk_timer_stop(redis->setup.loop, &channel->linger);
@@ -241,8 +260,9 @@ void lk_channels_unwatch(lk_store_t *store, lk_watcher_t *watcher)
     lk_redis_t *redis = LK_CONTAINER(store, lk_redis_t, store);
     channel_t *channel = g_steal_pointer(&watcher->channel);
     lk_list_remove(&watcher->hook);
-    /* Outside a cluster there is only the one channel, and keeping it costs nothing. */
-    if (lk_list_is_empty(&channel->watchers) && lk_route_is_sharded(redis->route))
+    /* Where there is only the one channel, keeping it costs nothing. */
+    if (lk_list_is_empty(&channel->watchers) &&
+        (has_channel_per_lock(redis) || lk_route_is_sharded(redis->route)))
         lk_timer_start(redis->setup.loop, &channel->linger, lk_now() + LINGER);
 }
 

@@ -1,11 +1,19 @@
 #include "store/format.h"
 
+#include <string.h>
+
 const lk_format_t *lk_format_of(lk_format_id_t id)
 {
     static const lk_format_t *const formats[] = {
         [LK_FORMAT_NATIVE] = &lk_native_format,
         [LK_FORMAT_PLAIN] = &lk_plain_format,
-        [LK_FORMAT_REDISSON] = NULL,
+        [LK_FORMAT_REDISSON] = &lk_redisson_format,
     };
     return formats[id];
+}
+
+bool lk_kind_is_mutex(const lk_kind_t *kind)
+{
+    return strcmp(kind->name, "mutex") == 0 && kind->mode_count == 1 && kind->conflicts[0] == 1 &&
+           kind->rule == NULL;
 }

@@ -31,11 +31,24 @@ typedef struct lk_format {
     /* Optional. Appends what the Lua puts before a client's id to name that client's channel. The
      * channel carries notices, and serves all of a server's or a slot's locks. */
     void (*wake_prefix)(const lk_locus_t *locus, GString *out);
+
+    /* Optional. Appends the name of a channel of the lock's own, to be watched instead. Its
+     * messages only prompt, and outside a cluster it is not of the sharded kind. */
+    void (*lock_channel)(const lk_locus_t *locus, GString *out);
+
+    /* Optional. Appends the name of another key that the operation uses, or nothing. */
+    void (*second_key)(const lk_locus_t *locus, const lk_op_t *op, GString *out);
+
+    /* Optional. Why a cluster cannot keep a lock under this key, or NULL. */
+    const char *(*cluster_objection)(const lk_locus_t *locus);
 } lk_format_t;
 
 const lk_format_t *lk_format_of(lk_format_id_t id);
 
+bool lk_kind_is_mutex(const lk_kind_t *kind);
+
 extern const lk_format_t lk_native_format;
 extern const lk_format_t lk_plain_format;
+extern const lk_format_t lk_redisson_format;
 
 #endif

@@ -1,23 +1,26 @@
 -- The classic lock: a string that holds its owner's id, set with NX and a TTL.
 
-handlers[ACQUIRE] = function(key, flags, _, lease, _, body)
+function format.free(key)
+    call('DEL', key)
+end
+
+handlers[ACQUIRE] = function(key, _, _, lease, _, body)
     local id = sub(body, ID_FROM, ID_TO)
     -- GET makes a key of another type an error rather than a holder.
     local owner = call('SET', key, id, 'NX', 'PX', lease, 'GET')
-    if not owner then
-        return DONE
-    elseif owner == id and band(flags, RESENT) ~= 0 then
-        return handlers[RENEW](key, flags, 0, lease, 0, body)
+    if owner == id then
+        prolong(key, lease)
+    elseif owner then
+        return busy(call('PTTL', key), lease)
     end
-    local left = call('PTTL', key)
-    return BUSY, 0, left < 0 and lease or left
+    return DONE
 end
 
 handlers[RENEW] = function(key, _, _, lease, _, body)
     if call('GET', key) ~= sub(body, ID_FROM, ID_TO) then
         return MISSING
     end
-    call('PEXPIRE', key, math.max(lease, call('PTTL', key), 1))
+    prolong(key, lease)
     return DONE
 end
 
@@ -25,8 +28,25 @@ handlers[RELEASE] = function(key, _, _, _, _, id)
     if call('GET', key) ~= id then
         return MISSING
     end
-    call('DEL', key)
+    format.free(key)
     return DONE
 end
 
-format.commands = { { 'SET', '', 'NX', 'GET' }, { 'GET' }, { 'DEL' }, { 'PTTL' }, { 'PEXPIRE', '0' } }
+-- Any short string may be a lock. One that expires and is neither prose nor JSON looks like one.
+function format.holders(key, strict)
+    local ttl = call('PTTL', key)
+    if ttl == NO_KEY then
+        return {}
+    elseif call('STRLEN', key) > OWNER_MAX then
+        foreign_data()
+    end
+    local owner = call('GET', key)
+    if strict and (ttl == NO_TTL or find(owner, '[ {[]')) then
+        return {}
+    end
+    return { { type = 'mutex', mode = 'exclusive', owner = owner, ttl = ttl } }
+end
+
+format.commands = {
+    { 'SET', '', 'NX', 'GET' }, { 'GET' }, { 'DEL' }, { 'PTTL' }, { 'PEXPIRE', '0' },
+}

@@ -1,0 +1,46 @@
+-- Taking turns. A freed lock goes to whoever asks first, and that is never a waiter that a JVM has
+-- to wake. So once Latchkey's clients have kept a lock for a while with someone listening for it,
+-- they all stand back for a moment. This is only courtesy, so it lives in the library's memory.
+
+local RUN_MS, SHORTEST_PAUSE_MS, LONGEST_PAUSE_MS = 8, 2, 8
+local IDLE_MS = 50 -- free for so long, a lock was not being kept from anyone
+local RUNS_MAX = 4096
+
+local runs, run_count = {}, 0
+
+local function note_awaited_release(key)
+    local run = runs[key]
+    if not run then
+        if run_count == RUNS_MAX then
+            runs, run_count = {}, 0
+        end
+        run = { since = now }
+        runs[key], run_count = run, run_count + 1
+    end
+    run.released_at = now
+    if now - run.since >= RUN_MS then
+        local pause = math.floor((now - run.since) / 4)
+        run.since = now + math.max(SHORTEST_PAUSE_MS, math.min(pause, LONGEST_PAUSE_MS))
+        run.ended_by = sender
+    end
+end
+
+-- How long the caller has to leave a free lock to others, or nil. Whoever had it last comes last.
+local function pause_before(key, flags)
+    local run = runs[key]
+    if not run or band(flags, TRY) ~= 0 then
+        return nil
+    elseif now < run.released_at or now > run.released_at + IDLE_MS then
+        runs[key], run_count = nil, run_count - 1
+        return nil
+    end
+    local pause = run.since - now + (run.ended_by == sender and 1 or 0)
+    return pause > 0 and pause or nil
+end
+
+local function free(key, channel, message)
+    call('DEL', key)
+    if announce(channel, key, message) then
+        note_awaited_release(key)
+    end
+end
