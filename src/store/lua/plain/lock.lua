@@ -48,5 +48,5 @@ function format.holders(key, strict)
 end
 
 format.commands = {
-    { 'SET', '', 'NX', 'GET' }, { 'GET' }, { 'DEL' }, { 'PTTL' }, { 'PEXPIRE', '0' },
+    { 'SET', '', 'NX', 'GET' }, { 'GET' }, { 'DEL' }, { 'PTTL' }, { 'PEXPIRE', '0' }, { 'STRLEN' },
 }

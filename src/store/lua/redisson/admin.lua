@@ -2,8 +2,9 @@
 
 -- Redisson's is a UUID and a thread's number.
 local function looks_like_owner(owner)
+    local ours = '^[%w_-]+' .. string.rep('%x', 14) .. '$'
     return find(owner, '^%x+%-%x+%-%x+%-%x+%-%x+:%-?%d+$')
-        or (#owner == ID_TO - ID_FROM + 1 and find(owner, '^[%w_-]+' .. string.rep('%x', 14) .. '$'))
+        or (#owner == ID_TO - ID_FROM + 1 and find(owner, ours))
 end
 
 local function describe(key, mode, field, holds, ttl)
@@ -49,4 +50,6 @@ end
 format.commands = {
     { 'PTTL' }, { 'PEXPIRE', '0' }, { 'DEL' }, { 'EXISTS' }, { 'INCR' }, { 'SET', '' },
     { 'HSET', '', '' }, { 'HMGET', '' }, { 'HDEL', '' }, { 'HGETALL' }, { 'HRANDFIELD' },
+    { 'HGET', '' }, { 'HLEN' },
 }
+format.channel_commands = 'subscribe unsubscribe ssubscribe sunsubscribe spublish publish'
