@@ -35,7 +35,8 @@ TEST_F(Fork, InheritedHoldsReadAsLostAndReleasingThemSendsNothing)
 {
     Hold hold(Lock(client, "other"));
     ASSERT_OK(lk_lock(lock));
-    int64_t calls = server.calls("fcall");
+    test_server_freeze(server);
+    Stopwatch child;
     EXPECT_TRUE(passes_in_child([&] {
         EXPECT_STATUS(lk_hold_check(hold), LK_LOST);
         EXPECT_STATUS(lk_hold_check(lk_current_hold(lock)), LK_LOST);
@@ -43,7 +44,8 @@ TEST_F(Fork, InheritedHoldsReadAsLostAndReleasingThemSendsNothing)
         EXPECT_STATUS(lk_unlock(lock), LK_LOST);
         client.reset();
     }));
-    EXPECT_EQ(server.calls("fcall"), calls);
+    EXPECT_LT(child.ms(), slack_ms);
+    test_server_thaw(server);
     EXPECT_OK(hold.release());
     EXPECT_OK(lk_unlock(lock));
 }

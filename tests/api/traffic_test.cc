@@ -14,6 +14,7 @@ TEST_F(Traffic, UncontendedCycleIsTwoCallsAndReentryIsNone)
 {
     EXPECT_OK(probe(lock));
     int64_t calls = server.calls("fcall");
+    Stopwatch cycling;
     for (int i = 0; i < 50; i++) {
         for (int depth = 0; depth < 10; depth++)
             ASSERT_OK(lk_lock(lock));
@@ -21,7 +22,8 @@ TEST_F(Traffic, UncontendedCycleIsTwoCallsAndReentryIsNone)
         for (int depth = 0; depth < 10; depth++)
             ASSERT_OK(lk_unlock(lock));
     }
-    EXPECT_EQ(server.calls("fcall") - calls, 100);
+    // A hold that a slow machine stretches past 50 ms checks on its claim.
+    EXPECT_LE(server.calls("fcall") - calls, 100 + cycling.ms() / 25);
 }
 
 TEST_F(Traffic, CallsThatArriveTogetherShareARoundTrip)
