@@ -50,7 +50,13 @@ static lk_status_t greet(lk_client_t *client, int64_t *grace_left_ms)
         if (status != LK_OK || discovery.number <= greeted)
             return status;
         greeted = discovery.number;
-        if ((status = greet_shards(client, greeted, deadline, grace_left_ms)) != LK_OK)
+        /* A silent shard is not waited for to the end if another has answered. */
+        const lk_time_t soon = lk_after_ms(lk_now(), client->settings.timeout_ms / 4);
+        status = greeted > 1 ? greet_shards(client, greeted, MIN(soon, deadline), grace_left_ms)
+                             : LK_UNAVAILABLE;
+        if (status == LK_UNAVAILABLE)
+            status = greet_shards(client, greeted, deadline, grace_left_ms);
+        if (status != LK_OK)
             return status;
     }
 }

@@ -7,6 +7,7 @@
 enum {
     OPS_PER_CALL = 64, /* keeps Redis busy for well under 2 ms */
     KEYS_PER_OP = 2,
+    MIGRATING_POLL_MS = 50,
     BYTES_PER_CALL = 256 * 1024
 };
 
@@ -114,6 +115,11 @@ static void on_answer(lk_lane_t *lane, lk_op_t *op, uint32_t code, lk_answer_t *
         if (answer->text_length > 0)
             report_own_head(redis, op, answer);
     }
+    if (op->kind == LK_OP_HELLO)
+        lk_route_deserted(redis->route, (int64_t)answer->ticket);
+    /* Wake-ups from a slot's new home do not reach subscribers, who stay on the old one. */
+    if (op->asked_to != NULL && code == LK_QUEUED)
+        answer->wait_ms = MIN(answer->wait_ms, MIGRATING_POLL_MS);
     if (needs_replicas(op) && (code == LK_DONE || code == LK_QUEUED))
         lk_lane_acknowledge(lane, op, answer);
     else

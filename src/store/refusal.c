@@ -43,6 +43,9 @@ void lk_explain_reply(lk_error_t *error, const char *command, const char *text)
         lk_error_set(error, LK_UNAVAILABLE,
                      "Redis is out of memory (OOM) and stores nothing new; free some or raise "
                      "maxmemory");
+    else if (lk_reply_has_code(text, "CROSSSLOT"))
+        lk_error_set(error, LK_INVALID,
+                     "the key is in another cluster slot than its lock; give both one hash tag");
     else if (lk_reply_has_code(text, "DENIED"))
         lk_error_set(error, LK_DENIED, "Redis refused the connection: %s", text);
     else

@@ -12,6 +12,13 @@ local function info_number(info, pattern)
     return tonumber(string.match(info, pattern)) or 0
 end
 
+-- A cluster node that has just started serves pings but no keys, so holders cannot put their claims
+-- back and the grace must not begin. Any key will do to find out.
+local function cluster_is_down()
+    local reply = redis.pcall('LINDEX', wake_prefix, '0')
+    return type(reply) == 'table' and find(reply.err, 'cluster is down', 1, true)
+end
+
 local function be_born()
     life.stamp, life.born, life.uptime, life.restore_from = now_us, now, 0, now
     local info = redis.pcall('INFO', 'server', 'stats', 'commandstats')

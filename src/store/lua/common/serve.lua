@@ -6,7 +6,10 @@ local function serve(keys, args)
         call, pack, unpack_from = redis.call, struct.pack, struct.unpack
         band, find, sub, concat = bit.band, string.find, string.sub, table.concat
     end
-    local clock = call('TIME')
+    local clock = redis.pcall('TIME')
+    if clock.err then
+        return redis.error_reply('NOPERM the function needs TIME')
+    end
     now_us = clock[1] * 1000000 + clock[2]
     now = (now_us - now_us % 1000) / 1000
 
@@ -23,6 +26,9 @@ local function serve(keys, args)
         return redis.error_reply('OUTDATED the client has abandoned a connection since')
     elseif generation > 0 then
         remember(sender, generation)
+    end
+    if not life.stamp and #keys == 0 and cluster_is_down() then
+        return redis.error_reply('CLUSTERDOWN this node takes no keys yet')
     end
     judge_grace(grace, watchdog)
 

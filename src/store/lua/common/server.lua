@@ -1,16 +1,32 @@
 -- Operations on the server as a whole.
 
+local desertion, deserted_at
+
+-- How long this primary has been known to lack the replicas that it once had. A replica that came
+-- and went meanwhile shows in the count of syncs.
+local function deserted_for()
+    local info = redis.pcall('INFO', 'stats', 'replication')
+    if type(info) ~= 'string' or not find(info, 'connected_slaves:0.*repl_backlog_active:1') then
+        return 0
+    end
+    local seen = concat({ string.match(info, 'sync_full:(%d+).*sync_partial_ok:(%d+).*master_replid:(%x+)') }, ' ')
+    if seen ~= desertion then
+        desertion, deserted_at = seen, now
+    end
+    return math.max(now - deserted_at, 0)
+end
+
 -- Checks the user's rights now, because Redis does not undo a call that is denied halfway.
--- `extra` is a key that a lock could have; a ping sends none.
+-- `extra` is a key that a lock could have; a ping sends none. The ticket is deserted_for().
 handlers[HELLO] = function(_, _, _, _, _, _, sample_key)
     if sample_key ~= '' then
         for _, command in ipairs(format.commands) do
             if not redis.acl_check_cmd(command[1], sample_key, unpack(command, 2)) then
-                return DENIED, 0, 0, 0, command[1]
+                return DENIED, 0, 0, 0, command[1] .. ' on keys like ' .. sample_key
             end
         end
     end
-    return DONE, 0, life.closed_for
+    return DONE, sample_key ~= '' and deserted_for() or 0, life.closed_for
 end
 
 -- `extra` is the cursor and the pattern, and the text is the next cursor and the keys, each after
