@@ -68,6 +68,18 @@ static void *finish_closing(void *data)
     return NULL;
 }
 
+/* Under the mutex, which it drops meanwhile. */
+static void await_tidy_store(lk_engine_t *engine, lk_time_t give_up_at)
+{
+    const lk_store_t *store = engine->store;
+    while (store->methods->is_tidying != NULL && store->methods->is_tidying(store) &&
+           lk_now() < give_up_at) {
+        lk_client_unlock(engine->client);
+        g_usleep(200);
+        lk_client_lock(engine->client);
+    }
+}
+
 /* Under the mutex, which it drops meanwhile. Returns whether it was called from a callback. */
 static bool wind_down(lk_engine_t *engine)
 {
@@ -75,7 +87,10 @@ static bool wind_down(lk_engine_t *engine)
     lk_calls_close(engine);
     LK_LIST_EACH (hook, &engine->guard_waiters)
         lk_future_resolve(LK_CONTAINER(hook, lk_future_t, hook), LK_OK, NULL);
-    await_last_claim(engine, engine->client->settings.timeout_ms);
+    const int64_t timeout_ms = engine->client->settings.timeout_ms;
+    const lk_time_t give_up_at = lk_after_ms(lk_now(), timeout_ms);
+    await_last_claim(engine, timeout_ms);
+    await_tidy_store(engine, give_up_at);
     lk_claims_each(engine, forget, NULL);
     if (!lk_pool_is_running_here(engine->callbacks))
         return false;

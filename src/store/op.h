@@ -21,7 +21,8 @@ typedef enum lk_op_kind {
     LK_OP_GUARD = 11,
     LK_OP_ARM = 12,
     LK_OP_COUNT = 13,
-    LK_OP_AWAIT = 14
+    LK_OP_AWAIT = 14,
+    LK_OP_SEAL = 15 /* from the quorum store to its members only */
 } lk_op_kind_t;
 
 enum {

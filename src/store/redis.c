@@ -77,6 +77,20 @@ void lk_redis_fail(lk_op_t *op, const lk_error_t *error)
     lk_redis_answer(op, &answer);
 }
 
+bool lk_redis_withdraw(lk_op_t *op)
+{
+    const bool may_have_run = failure(op, NULL).uncertain;
+    op->done = NULL;
+    if (op->stage != LK_STAGE_SENT)
+        lk_redis_discard(op);
+    return may_have_run;
+}
+
+bool lk_redis_is_sharded(const lk_store_t *store)
+{
+    return lk_route_is_sharded(LK_CONTAINER(store, const lk_redis_t, store)->route);
+}
+
 static lk_node_t *destination(lk_redis_t *redis, const lk_op_t *op)
 {
     if (op->pinned_to != NULL)
@@ -306,8 +320,13 @@ static void free_store(lk_store_t *store)
 
 lk_store_t *lk_redis_store_new(const lk_store_setup_t *setup, const lk_format_t *format)
 {
-    static const lk_store_class_t methods = {submit, lk_channels_watch, lk_channels_unwatch, admits,
-                                             free_store};
+    static const lk_store_class_t methods = {
+        .submit = submit,
+        .watch = lk_channels_watch,
+        .unwatch = lk_channels_unwatch,
+        .admits = admits,
+        .free = free_store,
+    };
     static const lk_route_events_t route_events = {on_route_changed, on_route_failed};
     const lk_settings_t *settings = setup->settings;
     const char *prefix = settings->prefix != NULL ? settings->prefix : format->default_prefix;

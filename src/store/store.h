@@ -68,6 +68,9 @@ typedef struct lk_store_class {
     /* LK_UNSUPPORTED unless locks of this type can be kept here. */
     lk_status_t (*admits)(const lk_store_t *store, const lk_kind_t *kind, lk_error_t *error);
 
+    /* Optional. Whether releases that nobody waits for are about to get through. */
+    bool (*is_tidying)(const lk_store_t *store);
+
     /* Frees the operations that are left without completing them. Nobody may be watching. */
     void (*free)(lk_store_t *store);
 } lk_store_class_t;

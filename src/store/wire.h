@@ -10,6 +10,9 @@
 /* Room for any body, given the public limits on names, arguments and labels. */
 #define LK_BODY_MAX 2048
 
+/* Where the claim's id lies in a body that describes it in full. */
+#define LK_BODY_ID_OFFSET 20
+
 /* The greatest ticket from which a token that fits 63 bits can be made. */
 #define LK_TICKET_MAX ((UINT64_C(1) << 53) - 1)
 

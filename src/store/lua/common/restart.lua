@@ -2,7 +2,7 @@
 -- work, so for a while it writes no new claim and lets them put theirs back.
 
 local life = {
-    stamp = nil, -- the clock at the first call; clients tell one life of the library from the next by it
+    stamp = nil, -- clients tell one life of the library from the next by it, and one server from another
     admitted = false, -- a new claim has been written, so none may be put back any more
     closed_for = 0, -- milliseconds of the caller's grace that are left
     restoring = false,
@@ -20,8 +20,10 @@ local function cluster_is_down()
 end
 
 local function be_born()
-    life.stamp, life.born, life.uptime, life.restore_from = now_us, now, 0, now
+    life.born, life.uptime, life.restore_from = now, 0, now
     local info = redis.pcall('INFO', 'server', 'stats', 'commandstats')
+    -- INFO has the server's random run id; where it is denied, this is the address of a table.
+    life.stamp = 1 + tonumber(sub(redis.sha1hex(pack('<d', now_us) .. tostring(info)), 1, 13), 16)
     if type(info) ~= 'string' then
         return
     end
