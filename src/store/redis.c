@@ -219,7 +219,7 @@ static void explain_timeout(const lk_op_t *op, lk_error_t *error)
         *error = shard->trouble;
     else if (op->trouble != NULL)
         *error = *op->trouble;
-    else
+    else if (!lk_link_describe_attempt(op->lane->link, error))
         lk_error_set(error, LK_UNAVAILABLE,
                      "Redis at %s did not answer in %" G_GINT64_FORMAT " ms (timeout_ms)",
                      lk_address_text(&shard->node->address, address), timeout_ms);
@@ -302,6 +302,12 @@ static lk_status_t admits(const lk_store_t *store, const lk_kind_t *kind, lk_err
                         kind->name);
 }
 
+static const lk_address_t *address_of(lk_store_t *store, size_t shard)
+{
+    const lk_node_t *node = lk_route_primary(LK_CONTAINER(store, lk_redis_t, store)->route, shard);
+    return node != NULL ? &node->address : NULL;
+}
+
 static void free_store(lk_store_t *store)
 {
     lk_redis_t *redis = LK_CONTAINER(store, lk_redis_t, store);
@@ -326,6 +332,7 @@ lk_store_t *lk_redis_store_new(const lk_store_setup_t *setup, const lk_format_t 
         .unwatch = lk_channels_unwatch,
         .admits = admits,
         .free = free_store,
+        .address = address_of,
     };
     static const lk_route_events_t route_events = {on_route_changed, on_route_failed};
     const lk_settings_t *settings = setup->settings;

@@ -13,7 +13,8 @@ enum {
     LK_CAN_FENCE = 8, /* tickets make tokens */
     LK_CAN_TRANSFER = 16,
     LK_CAN_GUARD = 32,
-    LK_CAN_LATCH = 64
+    LK_CAN_LATCH = 64,
+    LK_CAN_MIRROR = 128 /* every shard has every lock, so a minority of them may be missed */
 };
 
 typedef enum lk_notice_kind {
@@ -73,6 +74,9 @@ typedef struct lk_store_class {
 
     /* Frees the operations that are left without completing them. Nobody may be watching. */
     void (*free)(lk_store_t *store);
+
+    /* Where shard number `shard` is, or NULL if that is not known. */
+    const lk_address_t *(*address)(lk_store_t *store, size_t shard);
 } lk_store_class_t;
 
 struct lk_store {
