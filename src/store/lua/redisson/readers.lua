@@ -1,7 +1,7 @@
 -- Readers of an RReadWriteLock. Each has a field in the hash, and lives as long as its markers do.
 
 local SAMPLE = 16
-local UNKNOWN = math.huge
+local UNKNOWN = 1 / 0 -- so that it is the longest
 
 -- While a slot migrates, a marker that is not here may be on the other node. Redis then refuses a
 -- command that names both it and the hash.
