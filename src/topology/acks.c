@@ -10,19 +10,19 @@ void lk_acks_reset(lk_server_t *server, unsigned replicas)
         server->node.acks = lk_majority_acks(MAX(replicas, server->seen.online));
 }
 
-bool lk_acks_raise(lk_server_t *server, unsigned replicas)
+bool lk_acks_raise(lk_server_t *server, unsigned acks)
 {
-    if (server->fixed || lk_majority_acks(replicas) <= server->node.acks)
+    if (server->fixed || acks <= server->node.acks)
         return false;
-    server->node.acks = lk_majority_acks(replicas);
+    server->node.acks = acks;
     return true;
 }
 
-bool lk_acks_lower(lk_server_t *server, unsigned replicas)
+bool lk_acks_lower(lk_server_t *server, unsigned acks)
 {
-    if (server->fixed || lk_majority_acks(replicas) >= server->node.acks)
+    if (server->fixed || acks >= server->node.acks)
         return false;
-    server->node.acks = lk_majority_acks(replicas);
+    server->node.acks = acks;
     server->given_up_at = server->seen.offset;
     return true;
 }
@@ -33,7 +33,7 @@ bool lk_acks_survey(lk_server_t *server, const lk_replication_t *seen)
         server->given_up_at = 0; /* another stream */
     server->seen = *seen;
     server->followed = server->followed || seen->online > 0;
-    return lk_acks_raise(server, lk_replicas_at(seen, server->given_up_at));
+    return lk_acks_raise(server, lk_majority_acks(lk_replicas_at(seen, server->given_up_at)));
 }
 
 static unsigned excess(unsigned count, unsigned over)
@@ -48,5 +48,5 @@ bool lk_acks_vouch(lk_server_t *server, const lk_roster_t *roster)
         server->followed ? roster->standing
                          : MIN(roster->joined, excess(roster->standing, server->seen.syncing));
     const unsigned unlisted = excess(server->seen.online, roster->listed);
-    return lk_acks_lower(server, counted + unlisted);
+    return lk_acks_lower(server, lk_majority_acks(counted + unlisted));
 }

@@ -27,9 +27,9 @@ typedef struct lk_roster {
 /* Starts afresh, for a new term as a primary. */
 void lk_acks_reset(lk_server_t *server, unsigned replicas);
 
-/* Move the number one way only, to a majority of `replicas`. */
-bool lk_acks_raise(lk_server_t *server, unsigned replicas);
-bool lk_acks_lower(lk_server_t *server, unsigned replicas);
+/* These move the number one way only. */
+bool lk_acks_raise(lk_server_t *server, unsigned acks);
+bool lk_acks_lower(lk_server_t *server, unsigned acks);
 
 /* Takes the primary's own word. */
 bool lk_acks_survey(lk_server_t *server, const lk_replication_t *seen);

@@ -128,7 +128,9 @@ static lk_sentinel_poll_t take_poll(const service_t *service)
     const lk_time_t now = lk_now();
     for (guint i = 0; i < service->sentinels->len; i++) {
         const sentinel_t *sentinel = sentinel_at(service, i);
-        if (sentinel->heard_at != 0 && now - sentinel->heard_at < VIEW_LIFE)
+        /* Word of a failover stands until the same sentinel is asked again. */
+        if (sentinel->heard_at != 0 &&
+            (now - sentinel->heard_at < VIEW_LIFE || sentinel->view.failing_over))
             lk_sentinel_poll_add(&poll, &sentinel->view);
     }
     return poll;
@@ -179,16 +181,16 @@ static void weigh(service_t *service, bool final)
     if (best != NULL) {
         /* Epochs fall only when the sentinels have been set up anew, which takes a majority. */
         const bool backed = lk_sentinel_poll_backs(&poll, &best->primary);
-        if (service->primary == NULL ? final || backed
-                                     : best->epoch > service->epoch || (final && backed))
+        if (service->primary == NULL ? final : best->epoch > service->epoch || (final && backed))
             follow(service, &poll, best);
     }
     if (service->primary != NULL) {
         if (lk_sentinel_poll_apply(&poll, service->primary))
             lk_route_announce(route);
     } else if (!final && best != NULL) {
-        /* If a minority is wrong, the primary it names will find no replica to acknowledge. */
-        if (best->replicas.listed > 0)
+        /* A straggler may be leading a failover, which only it knows of, so it gets a moment. If a
+         * minority is simply wrong, the primary it names will find no replica to acknowledge. */
+        if (best->replicas.listed > 0 || lk_sentinel_poll_backs(&poll, &best->primary))
             lk_timer_start(route->loop, &service->patience, lk_now() + STRAGGLER_WAIT);
         else
             be_patient(service);

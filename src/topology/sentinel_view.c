@@ -160,7 +160,7 @@ bool lk_sentinel_poll_apply(const lk_sentinel_poll_t *poll, lk_server_t *primary
         if (!lk_address_equal(&view->primary, address) ||
             !lk_address_equal(&view->monitored, address))
             continue;
-        /* It is about to promote a replica, perhaps one that no survey has seen online yet. */
+        /* It is promoting one of them, and the rest would make a majority for a while yet. */
         if (view->failing_over && view->replicas.standing > 0)
             return lk_acks_raise(primary, view->replicas.standing);
         standing[voters] = view->replicas.standing;

@@ -82,7 +82,8 @@ static lk_time_t weigh(single_t *single, lk_time_t now)
     single->deserted_at = 0;
     if (waited >= patience || false_alarm) {
         server->seen = *dialled;
-        if (lk_acks_lower(server, waited >= REPLICA_SILENCE ? keeping_up : dialled->online))
+        const unsigned left = waited >= REPLICA_SILENCE ? keeping_up : dialled->online;
+        if (lk_acks_lower(server, lk_majority_acks(left)))
             lk_route_announce(single->route);
     }
     if (lk_majority_acks(keeping_up) >= server->node.acks)

@@ -271,13 +271,13 @@ TEST_F(SentinelPoll, OneThatNamesAnotherPrimaryHasNoVote)
     EXPECT_EQ(acks(1), 1U);
 }
 
-TEST_F(SentinelPoll, AFailoverUnderWayOverridesTheMajority)
+TEST_F(SentinelPoll, DuringAFailoverEveryReplicaMustAcknowledge)
 {
     hear("a", 1, 4, 0);
     hear("b", 1, 4, 0);
-    hear("c", 1, 4, 1).failing_over = true;
-    EXPECT_EQ(acks(1), 1U);
-    EXPECT_EQ(acks(0), 1U);
+    hear("c", 1, 4, 2).failing_over = true;
+    EXPECT_EQ(acks(2), 2U);
+    EXPECT_EQ(acks(0), 2U);
 }
 
 } // namespace

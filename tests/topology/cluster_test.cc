@@ -37,6 +37,12 @@ TEST(Cluster, AThousandNamesWithAnyBracesAreHeldApartAndRenewed)
 
     test_sleep_ms(5000);
     EXPECT_EQ(keys_in(cluster, 3), 1000);
+    size_t listed = 0;
+    const lk_claim_cb count = [](const lk_claim_info_t *, void *counter) {
+        return ++*static_cast<size_t *>(counter) > 0;
+    };
+    EXPECT_OK(lk_list(client, nullptr, count, &listed));
+    EXPECT_EQ(listed, 1000U);
     for (Waiter &hold : holds)
         ASSERT_OK(hold.release());
     EXPECT_EQ(keys_in(cluster, 3), 0);

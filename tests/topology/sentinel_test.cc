@@ -80,14 +80,19 @@ TEST(Sentinel, TwoPlannedFailoversLoseNothing)
     EXPECT_OK(hold.check());
 }
 
+// The old primary keeps its other replica for a second more, which would make a majority.
 TEST(Sentinel, WhatIsGrantedDuringAPlannedFailoverIsOnTheNewPrimary)
 {
     const Deployment set(monitored(2));
     const Client client(set.url());
     test_deployment_fail_over(set, "");
-    ASSERT_TRUE(eventually([&] { return set.server(0).info("connected_slaves") == 0; }));
-    const Hold hold(client, "a");
-    EXPECT_EQ(Node(test_deployment_successor(set, "", set.server(0))).keys(), 1);
+    ASSERT_TRUE(eventually([&] { return set.server(0).info("connected_slaves") < 2; }));
+    const Client newcomer(set.url());
+    const Waiter first(client, "a");
+    const Waiter second(newcomer, "b");
+    ASSERT_OK(first.status());
+    ASSERT_OK(second.status());
+    EXPECT_EQ(Node(test_deployment_successor(set, "", set.server(0))).keys(), 2);
 }
 
 // With no acknowledgements to miss, only the announcement can tell the client.
