@@ -1,0 +1,133 @@
+// A seeded property test: processes contend while servers are frozen, killed and restarted, and
+// check in shared memory that no hold reads as valid once a later one has begun.
+#include "quorum/quorum.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+using namespace api;
+using namespace quorum;
+
+namespace
+{
+
+constexpr int processes = 3;
+constexpr int threads = 2;
+constexpr int faults = 16;
+
+struct Board {
+    std::atomic<uint64_t> entries;
+    std::atomic<uint64_t> latest; // the greatest token, or the last entry where there are none
+    std::atomic<int> violations;
+    std::atomic<bool> over;
+};
+
+Board &board_at(const std::string &path)
+{
+    const int fd = open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    if (fd < 0 || posix_fallocate(fd, 0, sizeof(Board)) != 0)
+        test_die("cannot make %s", path.c_str());
+    void *board = mmap(nullptr, sizeof(Board), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    close(fd);
+    return *static_cast<Board *>(board);
+}
+
+void stay_inside(Board &board, const lk_hold_t *hold, int64_t duration_ms)
+{
+    const uint64_t entry = ++board.entries;
+    const uint64_t mine = lk_hold_token(hold) != 0 ? lk_hold_token(hold) : entry;
+    uint64_t before = board.latest;
+    while (before < mine && !board.latest.compare_exchange_weak(before, mine))
+        continue;
+    Stopwatch watch;
+    do {
+        const bool superseded = before >= mine || board.latest != mine;
+        board.violations += superseded && lk_hold_check(hold) == LK_OK;
+        g_usleep(200);
+    } while (watch.ms() < duration_ms);
+}
+
+// URL, shared file, seed.
+TEST_ROLE(quorum_contender)
+{
+    Board &board = board_at(arguments[1]);
+    Client client(arguments[0]);
+    Lock lock(client, "stock");
+    std::atomic<int> surprises{0};
+    say("ready");
+    in_parallel(threads, [&](int thread) {
+        g_autoptr(GRand) random = g_rand_new_with_seed(std::stoi(arguments[2]) * threads + thread);
+        while (!board.over) {
+            const lk_status_t status = lk_trylock(lock, g_rand_boolean(random) ? 0 : 200);
+            if (status == LK_OK) {
+                stay_inside(board, lk_current_hold(lock), g_rand_int(random) % 16 == 0 ? 300 : 0);
+                lk_unlock(lock);
+            } else if (status != LK_TIMEOUT && status != LK_UNAVAILABLE && surprises++ == 0) {
+                say(gave(status, LK_OK).message());
+            }
+            g_usleep(1000);
+        }
+    });
+    say("done");
+    return surprises;
+}
+
+struct QuorumExclusion : EachFormat<Five> {
+    // The plain format has no grace, so its servers must not forget.
+    void strike(GRand *random)
+    {
+        Indices victims{g_rand_int_range(random, 0, 5)};
+        for (int more = g_rand_int_range(random, 0, 4); more > 0; more--)
+            victims.push_back((victims.back() + 1) % 5);
+        const int fault = g_rand_int_range(random, 0, format == "native" ? 4 : 2);
+        if (fault == 0) {
+            for (int index : victims)
+                test_proxy_cut(proxy(index));
+        } else if (fault == 1) {
+            each(victims, test_server_freeze);
+            test_sleep_ms(g_rand_int_range(random, 1, 500));
+            each(victims, test_server_thaw);
+        } else {
+            each(victims, test_server_kill);
+            test_sleep_ms(fault == 2 ? 0 : g_rand_int_range(random, 1, 400));
+            each(victims, restart_empty);
+        }
+    }
+};
+FOR_EACH_FORMAT(QuorumExclusion);
+
+// --gtest_random_seed=N tries other mixes.
+TEST_P(QuorumExclusion, HoldsWhileServersFreezeDieAndRestart)
+{
+    const int seed = GTEST_FLAG_GET(random_seed);
+    const std::string path = std::string(test_server_dir(servers[0])) + "/board";
+    Board &board = board_at(path);
+    const std::string settings =
+        format == "native" ? "restart_grace_ms=300&watchdog_ms=2000" : "watchdog_ms=5000";
+    std::vector<std::unique_ptr<Child>> contenders;
+    for (int i = 0; i < processes; i++) {
+        // Each has other servers behind the proxies, so that they see different failures.
+        const std::string own_url = url("timeout_ms=400&lazy_connect=true&" + settings, {i, i + 2});
+        contenders.emplace_back(new Child(
+            role("quorum_contender", {own_url, path, std::to_string(seed * processes + i)})));
+        ASSERT_EQ(contenders.back()->receive(), "ready");
+    }
+
+    g_autoptr(GRand) random = g_rand_new_with_seed(seed);
+    for (int i = 0; i < faults; i++) {
+        strike(random);
+        const uint64_t entries = board.entries;
+        if (i % 2 == 1) {
+            ASSERT_TRUE(eventually([&] { return board.entries > entries + 3; })) << "fault " << i;
+        }
+    }
+    board.over = true;
+    for (auto &contender : contenders) {
+        EXPECT_EQ(contender->receive(), "done");
+        EXPECT_EQ(test_child_wait(*contender), 0);
+    }
+    EXPECT_EQ(board.violations, 0);
+}
+
+} // namespace

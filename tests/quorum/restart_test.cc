@@ -1,0 +1,104 @@
+// Servers that forget.
+#include "quorum/quorum.h"
+
+using namespace api;
+using namespace quorum;
+
+namespace
+{
+
+using QuorumRestart = Five;
+
+const char *const with_grace = "restart_grace_ms=2000";
+
+TEST_F(QuorumRestart, AHoldSurvivesServersRestartingEmptyInTurnAndThenAllAtOnce)
+{
+    Client client(url("restart_grace_ms=4000")), rival(url("restart_grace_ms=4000"));
+    Lock lock(client, "stock"), rival_lock(rival, "stock");
+    Hold hold(lock);
+    Pending waiter(rival_lock);
+    for (int index : all) {
+        restart_empty(servers[index]);
+        ASSERT_TRUE(await_keys({index}, 1));
+    }
+    each(all, test_server_kill);
+    each(all, restart_empty);
+    ASSERT_TRUE(await_keys(all, 1));
+    test_sleep_ms(4500);
+    EXPECT_FALSE(waiter.done());
+    EXPECT_OK(lk_hold_check(hold));
+
+    const uint64_t token = lk_hold_token(hold);
+    EXPECT_OK(hold.release());
+    ASSERT_OK(waiter.status());
+    EXPECT_GT(lk_hold_token(waiter.hold()), token);
+}
+
+TEST_F(QuorumRestart, AHoldMovesOffServersThatFallSilent)
+{
+    each({3, 4}, test_server_freeze);
+    Client client(url("restart_grace_ms=3000"));
+    Lock lock(client, "stock");
+    Hold hold(lock);
+    each({3, 4}, test_server_thaw);
+    ASSERT_TRUE(await_keys(all, 1));
+    each({0, 1}, test_server_freeze);
+    EXPECT_FALSE(eventually([&] { return lk_hold_check(hold) != LK_OK; }, 4000));
+}
+
+TEST_F(QuorumRestart, AHoldIsInDoubtOnlyWhileAMajorityIsSilent)
+{
+    Client client(url(with_grace));
+    Lock lock(client, "stock");
+    Hold hold(lock);
+    each({0, 2, 4}, test_server_freeze);
+    EXPECT_TRUE(eventually([&] { return lk_hold_check(hold) == LK_UNAVAILABLE; }, 2000 + slack_ms));
+    each({0, 2, 4}, test_server_thaw);
+    EXPECT_TRUE(eventually([&] { return lk_hold_check(hold) == LK_OK; }));
+}
+
+// The second restart erases the successor, and must not be a way back in for the first holder.
+TEST_F(QuorumRestart, AHolderThatMissedTheGraceIsInDoubtFirstAndThenLost)
+{
+    Losses losses;
+    Client client(url(with_grace, {0, 1, 2}));
+    Lock lock(client, "stock");
+    Hold hold(lock, losses.watch(waiting(TEST_PATIENCE_MS)));
+    ASSERT_TRUE(await_keys(all, 1));
+    for (int index : {0, 1, 2}) {
+        test_proxy_refuse(proxy(index), true);
+        test_proxy_cut(proxy(index));
+        restart_empty(servers[index]);
+    }
+    Locker successor(url(with_grace));
+    ASSERT_EQ(successor.ask("lock"), lk_status_name(LK_OK));
+    EXPECT_NE(lk_hold_check(hold), LK_OK);
+
+    test_child_freeze(successor);
+    each({0, 1, 2}, restart_empty);
+    for (int index : {0, 1, 2})
+        test_proxy_refuse(proxy(index), false);
+    EXPECT_TRUE(eventually([&] {
+        EXPECT_NE(lk_hold_check(hold), LK_OK);
+        return losses.count > 0;
+    }));
+}
+
+TEST_F(QuorumRestart, APlainHoldIsCopiedToEachServerThatReturnsAndLostWithAMajority)
+{
+    Losses losses;
+    Client client(url("format=plain&watchdog_ms=600000"));
+    Lock lock(client, "stock");
+    Hold hold(lock, losses.watch(waiting(TEST_PATIENCE_MS)));
+    ASSERT_TRUE(await_keys(all, 1));
+    for (int index : all) {
+        restart_empty(servers[index]);
+        ASSERT_TRUE(await_keys({index}, 1));
+    }
+    EXPECT_OK(lk_hold_check(hold));
+    each({0, 1, 2}, test_server_kill);
+    each({0, 1, 2}, restart_empty);
+    EXPECT_TRUE(losses.await());
+}
+
+} // namespace
