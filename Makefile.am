@@ -39,6 +39,7 @@ pkgconfig_DATA = latchkey.pc
 
 include src/sources.am
 include src/store/lua/lua.am
+include src/cli/cli.am
 include examples/examples.am
 include tests/tests.am
 include tests/bench/bench.am

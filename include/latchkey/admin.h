@@ -24,6 +24,9 @@ typedef struct lk_claim_info {
     int64_t remaining_ms;          /* -1 if it never runs out */
     const int64_t *queued_threads; /* threads of that process that wait in memory behind it */
     size_t queued_count;
+    unsigned mode_bit;  /* one bit, for its mode's place in the type */
+    unsigned conflicts; /* the bits of the modes that it conflicts with */
+    bool ruled;         /* its type's rule decides which of those it really does */
 } lk_claim_info_t;
 
 /* Runs on the calling thread. Return false to stop. */

@@ -49,6 +49,9 @@ static lk_status_t run_wave(const lk_walk_t *walk, const lk_target_t *targets, s
         lk_op_t *op = lk_op_new(engine->store, walk->kind, &subject, NULL, NULL, 0);
         op->ticket = targets[i].ticket;
         op->flags |= LK_OP_PATIENT;
+        /* With no prefix any key may come by, so the format is told to pass over unlikely ones. */
+        if (walk->skips_foreign && engine->store->prefix_length == 0)
+            op->flags |= LK_OP_TRY;
         lk_call_start(engine, &calls[i], op);
     }
     for (size_t i = count; i-- > 0;) {
@@ -203,6 +206,8 @@ lk_status_t lk_walk_matches(lk_walk_t *walk, const char *pattern)
     lk_append_literal_glob(glob, engine->store->prefix);
     g_string_append(glob, pattern != NULL ? pattern : "*");
     scan_t scan = {walk, g_string_free(glob, FALSE), engine->store->prefix_length, "", NULL};
+    if ((engine->store->capabilities & LK_CAN_MIRROR) != 0)
+        scan.seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     lk_client_unlock(walk->client);
 
     walk->skips_foreign = true;

@@ -15,10 +15,12 @@ static const char *copy_text(lk_cursor_t *cursor, size_t width, char *out, size_
 static void read_body(lk_cursor_t *body, lk_stored_claim_t *out)
 {
     lk_claim_info_t *info = &out->info;
-    lk_wire_take(body, 1 + 2); /* the mode's number and its conflicts */
+    info->mode_bit = 1U << lk_wire_integer(body, 1) % LK_MODES_MAX;
+    info->conflicts = lk_wire_integer(body, 2);
     info->permits = lk_wire_integer(body, 4);
     info->capacity = lk_wire_integer(body, 4);
-    lk_wire_take(body, 1 + LK_NUMBER_SIZE + LK_ID_SIZE); /* has a rule, fingerprint, id */
+    info->ruled = lk_wire_integer(body, 1) != 0;
+    lk_wire_take(body, LK_NUMBER_SIZE + LK_ID_SIZE); /* the type's fingerprint and the id */
     info->arg = copy_text(body, 2, out->arg, sizeof out->arg);
     info->type = copy_text(body, 1, out->type, sizeof out->type);
     info->mode = copy_text(body, 1, out->mode, sizeof out->mode);

@@ -41,9 +41,10 @@ handlers[SCAN] = function(_, _, _, _, _, _, extra)
     return DONE, 0, 0, 0, concat(parts)
 end
 
--- What the format needs of an ACL, as three texts, each after its length: its commands on channels,
--- its commands on keys, and those of the optional commands that this user lacks. Each has a space
--- before every word. `reaps` is 1 in a cluster. `extra` is a key that a lock could have.
+-- What the format needs of an ACL, as four texts, each after its length: its patterns outside the
+-- prefix, its commands on channels, its commands on keys, and the optional commands that this user
+-- lacks. Each has a space before every word. `reaps` is 1 in a cluster. `extra` is a key that a lock
+-- could have.
 handlers[INFO] = function(_, _, _, _, _, _, sample_key)
     local on_channels, on_keys, lacking = '', '', ''
     local function try(word, ...)
@@ -68,6 +69,7 @@ handlers[INFO] = function(_, _, _, _, _, _, sample_key)
     try('type', 'TYPE', sample_key)
     local info = redis.pcall('INFO', 'cluster')
     local sharded = type(info) == 'string' and info_number(info, 'cluster_enabled:(%d)') or 0
-    return DONE, 0, 0, sharded,
-        pack('<I4c0I4c0I4c0', #on_channels, on_channels, #on_keys, on_keys, #lacking, lacking)
+    local patterns = format.acl_patterns and ' ' .. format.acl_patterns or ''
+    return DONE, 0, 0, sharded, pack('<I4c0I4c0I4c0I4c0', #patterns, patterns, #on_channels, on_channels,
+        #on_keys, on_keys, #lacking, lacking)
 end

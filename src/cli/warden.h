@@ -1,0 +1,44 @@
+/* A small process between the command and the program that it runs. It ends the program, with all
+ * that the program has started, at the times it was last given or when the command is gone. So the
+ * program does not run on if the command is killed, and not past the lease if that is frozen. */
+#ifndef CLI_WARDEN_H
+#define CLI_WARDEN_H
+
+#include <signal.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+/* Times are those of cli_now_ms(). Once TERM has been sent, KILL can only be brought forward. */
+typedef struct cli_order {
+    int64_t term_at;
+    int64_t kill_at;
+    int64_t forward; /* a signal to pass on, or 0 */
+} cli_order_t;
+
+typedef struct cli_verdict {
+    int wait_status; /* the program's */
+    int start_error; /* an errno, if it never ran */
+    bool ended;      /* by the warden */
+} cli_verdict_t;
+
+typedef struct cli_program {
+    char **argv;
+    char **environment;
+    sigset_t mask;
+    bool own_group; /* else it stays in the command's, and so keeps the terminal */
+} cli_program_t;
+
+typedef struct cli_warden {
+    pid_t pid;
+    int channel; /* readable once the program is over */
+} cli_warden_t;
+
+/* False, with errno, on failure. */
+bool cli_warden_start(cli_warden_t *warden, const cli_program_t *program, cli_order_t first);
+
+void cli_warden_tell(const cli_warden_t *warden, cli_order_t order);
+
+/* Waits for the end. If the warden itself was killed, so is the program. */
+cli_verdict_t cli_warden_finish(const cli_warden_t *warden);
+
+#endif
