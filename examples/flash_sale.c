@@ -22,7 +22,7 @@ enum {
     ITEMS = 100,
     PROCESSES = 4,
     THREADS = 4,
-    ORDERS = 500, /* for each thread */
+    ORDERS = 200, /* for each thread */
     STRIPES = 64,
     WAIT_MS = 10000
 };
