@@ -100,6 +100,8 @@ static scan_t scan_step(lk_reader_t *reader, const char **cursor, const char *en
     case LK_READER_TEXT:
         if (byte == '\r')
             reader->step = LK_READER_NEWLINE;
+        else if (++reader->length > LK_REPLY_LINE_MAX)
+            return too_large(error, LK_REPLY_LINE_MAX, "bytes in a line");
         return byte == '\n' ? malformed(error, "a line does not end in CRLF") : SCAN_MORE;
     case LK_READER_LENGTH:
         return scan_length(reader, byte, error);

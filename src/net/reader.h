@@ -9,6 +9,7 @@
 
 #define LK_REPLY_BYTES_MAX (INT64_C(64) << 20)
 #define LK_REPLY_ELEMENTS_MAX (INT64_C(1) << 20) /* in all its arrays together */
+#define LK_REPLY_LINE_MAX (INT64_C(1) << 20)     /* of a status or an error */
 #define LK_REPLY_DEPTH_MAX 8
 
 typedef enum lk_reader_step {
@@ -26,7 +27,7 @@ typedef struct lk_reader {
     lk_reader_step_t step;
     char type;      /* of the item being read; '\0' once past a bulk string's header */
     bool nil;       /* its length began with a minus */
-    int64_t length; /* what its header declares; then what is left of a bulk string */
+    int64_t length; /* of a line so far, or as declared; then what is left of a bulk string */
     int64_t bytes;  /* of the reply so far */
     int64_t elements;
     size_t depth;

@@ -145,10 +145,12 @@ lk_status_t lk_tls_new(const lk_settings_t *settings, lk_tls_t **out, lk_error_t
 
 void lk_tls_free(lk_tls_t *tls)
 {
-    if (!tls || !is_running())
+    if (!tls)
         return;
-    SSL_CTX_free(tls->context);
-    BIO_meth_free(tls->transport);
+    if (is_running()) {
+        SSL_CTX_free(tls->context);
+        BIO_meth_free(tls->transport);
+    }
     g_free(tls->server_name);
     g_free(tls);
 }

@@ -236,7 +236,7 @@ TEST(Link, DropsAPeerThatTalksNonsense)
         {{"$3\r\nabcd\r\n", 0, false}, "malformed reply"},
         {{"$10000000000\r\n", 0, false}, "reply too large"},
         {{"*100000000\r\n", 0, false}, "reply too large"},
-        {{"+", 65 << 20, false}, "reply too large"},
+        {{"+", 2 << 20, false}, "reply too large"},
         {{"$5\r\nab", 0, true}, "closed the connection"}};
     for (const auto &[answer, cause] : cases) {
         const Fake fake;

@@ -97,6 +97,13 @@ TEST(Reader, RefusesASizeAsSoonAsItIsDeclared)
     EXPECT_TRUE(contains(read_all(repeat("*1\r\n", 9), 100), "8 nested arrays"));
 }
 
+TEST(Reader, RefusesAReplyThatOutgrowsTheLimitInParts)
+{
+    const string half = "$33554432\r\n" + string(32 << 20, 'x') + "\r\n";
+    EXPECT_EQ(read_all("*2\r\n" + half + half, SIZE_MAX),
+              "reply too large: more than 67108864 bytes");
+}
+
 TEST(Reader, CountsEachReplyAfresh)
 {
     const string reply = "*600000\r\n" + repeat(":1\r\n", 600000);

@@ -129,7 +129,8 @@ namespace
 {
 
 std::mutex names_mutex;
-std::map<std::string, Arguments> names;
+// Never destroyed, since an abandoned lookup may outlast main().
+auto &names = *new std::map<std::string, Arguments>;
 std::atomic<bool> lookups_held;
 
 // Relaxed, so that counting hides no race from ThreadSanitizer.

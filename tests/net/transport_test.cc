@@ -27,9 +27,8 @@ TEST(Transport, HandsALockOverUnderTlsWithClientCertificates)
     Hold hold(lock);
     const uint64_t token = lk_hold_token(hold);
     EXPECT_STATUS(probe(rival_lock), LK_TIMEOUT);
-    const int64_t alone = claims(tls.server);
     Pending waiter(rival_lock);
-    ASSERT_TRUE(eventually([&] { return claims(tls.server) > alone; }));
+    ASSERT_TRUE(await_claims(tls.server, 2));
     EXPECT_OK(hold.release());
     ASSERT_OK(waiter.status());
     EXPECT_GT(lk_hold_token(waiter.hold()), token);
@@ -136,6 +135,13 @@ TEST(Transport, AForkedChildLeavesItsParentsTlsSessionAlone)
     Client client(tls.url(test_certs_query(certs, nullptr) + patient));
     const Lock lock(client, "stock"), other(client, "other");
     Hold hold(lock);
+    // The oldest connection is the one that carries the parent's commands.
+    const auto oldest_connection = [&] {
+        const string list = tls.server.command("CLIENT LIST");
+        return list.substr(0, list.find(" fd="));
+    };
+    const string before = oldest_connection();
+    ASSERT_TRUE(contains(before, "laddr=127.0.0.1:" + std::to_string(tls.port.number)));
     const pid_t child = fork();
     if (child == 0) {
         const bool works = probe(other) == LK_OK && probe(lock) == LK_TIMEOUT;
@@ -146,9 +152,8 @@ TEST(Transport, AForkedChildLeavesItsParentsTlsSessionAlone)
     waitpid(child, &status, 0);
     EXPECT_EQ(status, 0);
 
-    const int64_t connections = tls.server.info("total_connections_received");
     EXPECT_OK(hold.release());
-    EXPECT_EQ(tls.server.info("total_connections_received"), connections + 1); // the INFO's own
+    EXPECT_EQ(oldest_connection(), before);
 }
 
 } // namespace
