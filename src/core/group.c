@@ -3,6 +3,8 @@
 #include "core/line.h"
 #include "core/release.h"
 
+#include <string.h>
+
 typedef struct part {
     lk_request_t request;
     struct attempt *attempt;
@@ -22,6 +24,19 @@ typedef struct attempt {
     size_t count;
     part_t parts[];
 } attempt_t;
+
+int lk_group_compare_names(const lk_lock_t *a, const lk_lock_t *b)
+{
+    const lk_settings_t *one = &lk_lock_client(a)->settings;
+    const lk_settings_t *other = &lk_lock_client(b)->settings;
+    LK_ORDER_BY(strcmp(a->subject.name, b->subject.name));
+    LK_ORDER_BY(g_strcmp0(one->prefix, other->prefix));
+    LK_ORDER_BY(LK_COMPARE(one->format, other->format));
+    LK_ORDER_BY(LK_COMPARE(one->database, other->database));
+    LK_ORDER_BY(g_strcmp0(one->service, other->service));
+    LK_ORDER_BY(LK_COMPARE(one->addresses->port, other->addresses->port));
+    return strcmp(one->addresses->host, other->addresses->host);
+}
 
 static attempt_t *attempt_new(lk_hold_t *whole, const lk_terms_t *terms, lk_done_cb done)
 {
@@ -55,6 +70,12 @@ static void attempt_free(attempt_t *attempt)
     g_free(attempt);
 }
 
+static bool shares_name_with_previous(const attempt_t *attempt, size_t index)
+{
+    return index > 0 && lk_group_compare_names(attempt->parts[index - 1].request.lock,
+                                               attempt->parts[index].request.lock) == 0;
+}
+
 /* Lets Redis tell whether a part would wait behind another on the same name. */
 static void name_own_tickets(attempt_t *attempt, size_t index)
 {
@@ -63,9 +84,9 @@ static void name_own_tickets(attempt_t *attempt, size_t index)
     g_free(extra->bytes);
     *extra = attempt->own_tickets != NULL ? attempt->own_tickets[part->listed_at] : (lk_extra_t){0};
     extra->bytes = g_memdup2(extra->bytes, extra->length);
-    while (index-- > 0 && lk_lock_same_name(attempt->parts[index].request.lock, part->request.lock))
-        if (attempt->parts[index].request.hold != NULL)
-            lk_extra_add_ticket(extra, attempt->parts[index].request.hold);
+    while (shares_name_with_previous(attempt, index) &&
+           attempt->parts[--index].request.hold != NULL)
+        lk_extra_add_ticket(extra, attempt->parts[index].request.hold);
 }
 
 /* Returns with the mutex of the last part's client, which it also returns. */
@@ -80,7 +101,7 @@ static lk_client_t *start_round(attempt_t *attempt)
     for (size_t i = first; i < end; i++) {
         lk_request_t *request = &attempt->parts[i].request;
         locked = lk_client_switch(locked, request->future.client);
-        request->tries_only = end - first > 1;
+        request->tries_only = end - first > 1 || shares_name_with_previous(attempt, i);
         lk_request_start(request);
     }
     return locked;
@@ -109,31 +130,70 @@ static size_t first_lacking(const attempt_t *attempt)
     return index;
 }
 
-/* A part that is stuck behind another part can be freed by starting over, unlike one that is stuck
- * behind a hold that the thread had before. */
-static bool may_pass_with_time(const attempt_t *attempt, const part_t *part)
+/* A try that is stuck behind others who wait for another part is freed when that one is given up.
+ */
+static bool may_pass_with_time(const lk_request_t *request)
 {
-    const lk_request_t *request = &part->request;
-    if (request->future.status != LK_DEADLOCK)
-        return request->future.status == LK_TIMEOUT && request->tries_only;
-    return request->waits_indirectly &&
-           (attempt->own_tickets == NULL || attempt->own_tickets[part->listed_at].length == 0);
+    const lk_status_t status = request->future.status;
+    return request->tries_only &&
+           (status == LK_TIMEOUT || (status == LK_DEADLOCK && request->waits_indirectly));
+}
+
+/* A member that was granted early must not spend the hold's `lease_ms` on the wait for the rest. */
+static void restart_limit(lk_hold_t *hold, lk_time_t now)
+{
+    lk_claim_t *claim = lk_hold_claim(hold);
+    if (claim == NULL || lk_claim_check(claim, now) == LK_LOST)
+        return;
+    claim->life.ends_at = lk_safe_until(now, claim->life.limit_ms);
+    lk_claim_prompt(claim, now);
 }
 
 static void deliver(attempt_t *attempt)
 {
     lk_hold_t *whole = attempt->whole;
+    const lk_options_t *options = &attempt->terms.options;
     for (size_t i = 0; i < attempt->count; i++) {
         lk_hold_t *hold = attempt->parts[i].request.hold;
         whole->members[attempt->parts[i].listed_at] = hold;
     }
-    for (size_t i = 0; attempt->terms.options.on_lost != NULL && i < attempt->count; i++) {
+    const lk_time_t now = lk_now();
+    lk_client_t *locked = NULL;
+    for (size_t i = 0; i < attempt->count; i++) {
         lk_hold_t *hold = attempt->parts[i].request.hold;
-        lk_client_lock(lk_lock_client(hold->lock));
-        hold->whole = whole;
-        lk_hold_deliver(hold, &attempt->terms.options);
-        lk_client_unlock(lk_lock_client(hold->lock));
+        locked = lk_client_switch(locked, lk_lock_client(hold->lock));
+        if (options->lease_ms > 0 && i < attempt->first)
+            restart_limit(hold, now);
+        hold->whole = options->on_lost != NULL ? whole : NULL;
+        lk_hold_deliver(hold, options);
     }
+    lk_client_switch(locked, NULL);
+}
+
+/* Plans to wait for one part, as the first on its name. Holding a later part meanwhile, or another
+ * on that name, could close a cycle. */
+static void fall_back_to(attempt_t *attempt, size_t index)
+{
+    size_t first = index;
+    while (shares_name_with_previous(attempt, first))
+        first--;
+    release_parts(attempt, first, 0);
+    const part_t wanted = attempt->parts[index];
+    attempt->parts[index] = attempt->parts[first];
+    attempt->parts[first] = wanted;
+    attempt->first = first;
+}
+
+/* `lacking` is the first part's hold that cannot be relied on, or NULL if that part has none. */
+static void explain_time_running_out(lk_future_t *result, const lk_hold_t *lacking)
+{
+    const bool in_doubt = lacking != NULL && lk_hold_check(lacking) == LK_UNAVAILABLE;
+    if (!in_doubt && result->status == LK_TIMEOUT)
+        return;
+    g_free(result->message);
+    result->status = in_doubt ? LK_UNAVAILABLE : LK_TIMEOUT;
+    result->message = g_strdup(
+        in_doubt ? lk_last_error() : "the members of the multi-lock could not all be held at once");
 }
 
 /* Looks at the round that has ended. True if there is another; else `result` is final. */
@@ -141,15 +201,13 @@ static bool plan_round(attempt_t *attempt)
 {
     lk_future_t *result = &attempt->result;
     bool hopeless = false;
-    bool start_over = false;
     g_clear_pointer(&result->message, g_free);
     result->status = LK_OK;
     for (size_t i = attempt->first; i < attempt->end; i++) {
         lk_request_t *request = &attempt->parts[i].request;
         lk_request_settle(request);
         if (request->future.status != LK_OK && !hopeless) {
-            hopeless = !may_pass_with_time(attempt, &attempt->parts[i]);
-            start_over |= request->future.status == LK_DEADLOCK;
+            hopeless = !may_pass_with_time(request);
             g_free(result->message);
             result->status = request->future.status;
             result->message = g_steal_pointer(&request->future.message);
@@ -157,7 +215,7 @@ static bool plan_round(attempt_t *attempt)
         g_clear_pointer(&request->future.message, g_free);
     }
 
-    const size_t lacking = start_over ? 0 : first_lacking(attempt);
+    const size_t lacking = first_lacking(attempt);
     if (lacking == attempt->count) {
         deliver(attempt);
         return false;
@@ -166,16 +224,15 @@ static bool plan_round(attempt_t *attempt)
     const lk_time_t give_up_at = lk_line_give_up_at(&attempt->parts[0].request);
     const bool advancing = result->status == LK_OK && lacking == attempt->end;
     if (!hopeless && now < (advancing ? give_up_at : attempt->terms.wait_until)) {
-        /* Holding a later one while waiting for this one could close a cycle. */
-        release_parts(attempt, lacking, 0);
-        attempt->first = lacking;
-        attempt->end = start_over ? attempt->count : lacking + 1;
+        if (advancing)
+            attempt->first = lacking;
+        else
+            fall_back_to(attempt, lacking);
+        attempt->end = attempt->first + 1;
         return true;
     }
-    if (result->status == LK_OK) {
-        result->status = LK_TIMEOUT;
-        result->message = g_strdup("the members of the multi-lock could not all be held at once");
-    }
+    if (!hopeless)
+        explain_time_running_out(result, attempt->parts[lacking].request.hold);
     /* A caller who is told that it has none should find the others free. */
     const lk_time_t confirm_by =
         lk_after_ms(now, attempt->parts[0].request.future.client->settings.timeout_ms);

@@ -1,10 +1,26 @@
 /* Taking several locks, all or none. They are first tried together; failing that, they are taken
- * one by one in the order that every process agrees on, and checked again at the end. */
+ * one by one in the order that every process agrees on, and checked again at the end.
+ *
+ * No order keeps claims on one name, such as byte ranges, from crossing. So of those only one is
+ * ever waited for, with none of the others held; the rest are then tried. */
 #ifndef LK_CORE_GROUP_H
 #define LK_CORE_GROUP_H
 
 #include "core/hold.h"
 #include "core/request.h"
+
+#define LK_COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
+
+/* For a comparison function: returns unless this criterion is a tie. */
+#define LK_ORDER_BY(comparison)                                                                    \
+    do {                                                                                           \
+        const int order = (comparison);                                                            \
+        if (order != 0)                                                                            \
+            return order;                                                                          \
+    } while (0)
+
+/* The agreed order. 0 for one name in one place, even through two clients. */
+int lk_group_compare_names(const lk_lock_t *a, const lk_lock_t *b);
 
 /* Blocks to fill in the members that the multi-lock's hold lacks, or on failure none of them.
  * `own_tickets`, if not NULL, has for each listed member the calling thread's tickets on

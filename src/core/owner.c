@@ -188,9 +188,12 @@ static lk_status_t unlock_members(lk_hold_t *whole, lk_time_t give_up_at)
         while (entry != NULL &&
                (entry->hold != member || !lk_lock_same_claim(entry->lock, group->members[i].lock)))
             entry = entry->older;
-        if (member != NULL)
-            lk_hold_leave_whole(member, whole);
-        const lk_status_t own = entry != NULL ? count_down(entry, &ended[count]) : LK_OK;
+        if (member == NULL)
+            continue;
+        lk_hold_leave_whole(member, whole);
+        /* With no entry it has been unlocked singly, or its client has been closed. */
+        const lk_status_t own =
+            entry != NULL ? count_down(entry, &ended[count]) : lk_hold_check(member);
         count += entry != NULL && ended[count] != NULL;
         status = status == LK_OK ? own : status;
     }

@@ -1,53 +1,33 @@
 /* A multi-lock's handle: its members, without duplicates, in an order that every process agrees on.
  * core/group.c takes them. */
-#include "core/handle.h"
+#include "core/group.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 typedef struct lk_member member_t;
 
-#define ORDER_BY(comparison)                                                                       \
-    do {                                                                                           \
-        const int order = (comparison);                                                            \
-        if (order != 0)                                                                            \
-            return order;                                                                          \
-    } while (0)
-
-#define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
-
-/* Clients that were set up for the same place compare equal. */
-static int compare_places(const lk_settings_t *a, const lk_settings_t *b)
+/* Orders by all that makes two handles one claim, but for the mode. */
+static int compare_subjects(const lk_lock_t *a, const lk_lock_t *b)
 {
-    ORDER_BY(g_strcmp0(a->prefix, b->prefix));
-    ORDER_BY(COMPARE(a->format, b->format));
-    ORDER_BY(COMPARE(a->database, b->database));
-    ORDER_BY(g_strcmp0(a->service, b->service));
-    ORDER_BY(COMPARE(a->addresses->port, b->addresses->port));
-    return strcmp(a->addresses->host, b->addresses->host);
-}
-
-static int compare_names(const lk_lock_t *a, const lk_lock_t *b)
-{
-    ORDER_BY(strcmp(a->subject.name, b->subject.name));
-    return compare_places(&lk_lock_client(a)->settings, &lk_lock_client(b)->settings);
+    LK_ORDER_BY(lk_group_compare_names(a, b));
+    LK_ORDER_BY(LK_COMPARE(a->type->kind.fingerprint, b->type->kind.fingerprint));
+    LK_ORDER_BY(LK_COMPARE(a->subject.capacity, b->subject.capacity));
+    return strcmp(a->subject.arg, b->subject.arg);
 }
 
 static int compare_claims(const lk_lock_t *a, const lk_lock_t *b)
 {
-    ORDER_BY(compare_names(a, b));
-    ORDER_BY(COMPARE(a->type->kind.fingerprint, b->type->kind.fingerprint));
-    ORDER_BY(COMPARE(a->subject.capacity, b->subject.capacity));
-    ORDER_BY(strcmp(a->subject.arg, b->subject.arg));
-    return COMPARE(a->subject.mode, b->subject.mode);
+    LK_ORDER_BY(compare_subjects(a, b));
+    return LK_COMPARE(a->subject.mode, b->subject.mode);
 }
 
 static int in_taking_order(const void *a, const void *b)
 {
     const member_t *one = a;
     const member_t *other = b;
-    ORDER_BY(compare_claims(one->lock, other->lock));
-    return COMPARE(one->listed_at, other->listed_at);
+    LK_ORDER_BY(compare_claims(one->lock, other->lock));
+    return LK_COMPARE(one->listed_at, other->listed_at);
 }
 
 static bool add_member(lk_group_t *group, lk_lock_t *lock)
@@ -82,9 +62,12 @@ static bool is_redundant(const lk_group_t *group, size_t index)
     const lk_lock_t *lock = group->members[index].lock;
     if (index > 0 && compare_claims(group->members[index - 1].lock, lock) == 0)
         return true;
-    for (size_t i = 0; lock->type->downgrades && i < group->count; i++)
-        if (lk_lock_covers(group->members[i].lock, lock) &&
-            lk_lock_same_name(group->members[i].lock, lock))
+    if (!lock->type->downgrades || lock->subject.mode != lock->type->downgrade_to)
+        return false;
+    while (index > 0 && compare_subjects(group->members[index - 1].lock, lock) == 0)
+        index--;
+    for (; index < group->count && compare_subjects(group->members[index].lock, lock) == 0; index++)
+        if (group->members[index].lock->subject.mode == lock->type->downgrade_from)
             return true;
     return false;
 }
