@@ -34,6 +34,10 @@ static lk_status_t check_command(const lk_hold_t *hold, const command_t *command
             return lk_fail(LK_INVALID, "word %zu of the guarded command is NULL", i);
         total += MIN(length_of(command, i), MOST_BYTES + 1);
     }
+    /* It would move the rest of the batch to another database. */
+    if (length_of(command, 0) == strlen("SELECT") &&
+        g_ascii_strncasecmp(command->argv[0], "SELECT", strlen("SELECT")) == 0)
+        return lk_fail(LK_INVALID, "a guarded command works on a key, which SELECT does not");
     return total <= MOST_BYTES
                ? LK_OK
                : lk_fail(LK_INVALID, "a guarded command has at most %d bytes", MOST_BYTES);

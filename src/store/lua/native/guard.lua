@@ -4,15 +4,30 @@
 local REPLY_NIL, REPLY_INTEGER, REPLY_TEXT, REPLY_JSON, REPLY_MISSED = '0', '1', '2', '3', '4'
 local LONGEST_KEPT_REPLY = 1024
 
+-- cjson alone would round integers, and write a nil as false and an empty array as an object.
+local function as_json(reply)
+    if not reply then
+        return 'null'
+    elseif type(reply) == 'number' then
+        return string.format('%.0f', reply)
+    elseif type(reply) == 'string' or reply.ok or reply.err then
+        return cjson.encode(reply.ok or reply.err or reply)
+    end
+    for index = 1, #reply do
+        reply[index] = as_json(reply[index])
+    end
+    return '[' .. concat(reply, ',') .. ']'
+end
+
 local function flatten(reply)
     if not reply then
         return REPLY_NIL
     elseif type(reply) == 'number' then
-        return REPLY_INTEGER .. string.format('%.0f', reply)
+        return REPLY_INTEGER .. as_json(reply)
     elseif type(reply) == 'string' or reply.ok then
         return REPLY_TEXT .. (reply.ok or reply)
     end
-    return REPLY_JSON .. (#reply == 0 and '[]' or cjson.encode(reply))
+    return REPLY_JSON .. as_json(reply)
 end
 
 -- `place` numbers the write, and `words` is the command, each word after its length.
@@ -41,6 +56,9 @@ handlers[GUARD] = function(key, _, ticket, _, number, id, words, stamp)
         reply = flatten(result)
         receipt = pack('<d', number) .. (#reply > LONGEST_KEPT_REPLY and REPLY_MISSED or reply)
     end
-    replace(lock, index, claim, sub(claim.raw, 1, HEAD_SIZE + claim.size) .. receipt)
+    -- A command with several keys may have removed the lock, which then has no summary to write.
+    if not pcall(replace, lock, index, claim, sub(claim.raw, 1, HEAD_SIZE + claim.size) .. receipt) then
+        opened[key] = nil
+    end
     return DONE, ticket, 0, 0, reply
 end
