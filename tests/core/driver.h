@@ -1,0 +1,100 @@
+// A claim's life on a virtual clock, stepped as core/claim.c steps it.
+#ifndef TEST_CORE_DRIVER_H
+#define TEST_CORE_DRIVER_H
+
+#include <glib.h>
+#include <gtest/gtest.h>
+
+extern "C" {
+#include "core/life.h"
+}
+
+namespace core
+{
+
+constexpr lk_time_t ms = LK_MILLISECOND;
+
+struct Life : lk_life_t {
+    explicit Life(int64_t lease, int64_t limit = 0) : lk_life_t{}
+    {
+        lease_ms = lease;
+        limit_ms = limit;
+    }
+
+    unsigned step(lk_life_event_t event, lk_time_t now)
+    {
+        event.capabilities = capabilities;
+        event.sure_until = sure_until;
+        const unsigned actions = lk_life_step(this, &event, now);
+        if ((actions & LK_DO_SEND) != 0) {
+            request = lk_life_request(this, now);
+            sent_at = now;
+        }
+        return actions;
+    }
+    unsigned post(lk_life_event_kind_t kind, lk_time_t now)
+    {
+        lk_life_event_t event = {};
+        event.kind = kind;
+        event.due = now;
+        return step(event, now);
+    }
+    // Answers the request in flight. A failure is an outage in which it may have run.
+    unsigned answer(lk_answer_t answer, lk_time_t now)
+    {
+        EXPECT_TRUE(in_flight);
+        lk_contact_t contact = {};
+        lk_error_t error = {};
+        error.status = failure;
+        answer.sent_at = sent_at;
+        answer.contact = &contact;
+        answer.error = &error;
+        answer.uncertain = answer.outcome == LK_FAILED;
+        lk_life_event_t event = {};
+        event.kind = LK_LIFE_ANSWER;
+        event.answer = &answer;
+        return step(event, now);
+    }
+    unsigned hear(const lk_notice_t &notice, lk_time_t now)
+    {
+        lk_life_event_t event = {};
+        event.kind = LK_LIFE_NOTICE;
+        event.notice = &notice;
+        return step(event, now);
+    }
+    lk_time_t wake_at() const
+    {
+        return lk_life_wake_at(this, capabilities);
+    }
+    // What lk_hold_check() would say, with no step taken.
+    bool holds(lk_time_t now) const
+    {
+        return phase == LK_PHASE_HELD && now < valid_until;
+    }
+
+    unsigned capabilities = LK_CAN_QUEUE | LK_CAN_WAKE;
+    lk_time_t sure_until = LK_NEVER;
+    lk_status_t failure = LK_UNAVAILABLE;
+    lk_life_request_t request = {}; // the last
+    lk_time_t sent_at = 0;
+};
+
+inline lk_answer_t reply(lk_outcome_t outcome, uint64_t ticket = 0, int64_t wait_ms = 60000,
+                         uint64_t reaps = 0)
+{
+    lk_answer_t answer = {};
+    answer.outcome = outcome;
+    answer.ticket = ticket;
+    answer.wait_ms = wait_ms;
+    answer.number = reaps;
+    return answer;
+}
+
+inline lk_notice_t grant_of(uint64_t ticket, uint64_t reaps = 0)
+{
+    return {LK_NOTICE_GRANTED, 0, ticket, reaps};
+}
+
+} // namespace core
+
+#endif

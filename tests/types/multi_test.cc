@@ -1,0 +1,233 @@
+// The multi-lock and the striped lock.
+#include "types/types.h"
+
+#include <algorithm>
+#include <random>
+
+using namespace api;
+
+namespace
+{
+
+struct Multi : Queueing {
+    Lock a{handle(client, "fair", "a")};
+    Lock b{handle(client, "fair", "b")};
+    Lock both{multi({b, a})};
+
+    static lk_lock_t *numbered(lk_client_t *owner, int count)
+    {
+        std::deque<Lock> members;
+        for (int i = 0; i < count; i++)
+            members.emplace_back(owner, std::to_string(i));
+        return multi({members.begin(), members.end()});
+    }
+    static lk_lock_t *ranges(lk_client_t *owner, const char *one, const char *other)
+    {
+        const lk_type_t *type = registered(owner, range_def());
+        return multi({Lock(lk_custom_new(type, "it", "write", one)),
+                      Lock(lk_custom_new(type, "it", "write", other))});
+    }
+};
+
+TEST_F(Multi, HasAllOrNone)
+{
+    for (const char *busy : {"a", "b"}) {
+        Hold other(Lock(handle(rival, "fair", busy)));
+        for (int64_t wait_ms : {0, 100}) {
+            EXPECT_STATUS(lk_trylock(both, wait_ms), LK_TIMEOUT);
+            EXPECT_EQ(server.integer("DBSIZE"), 1);
+            EXPECT_EQ(lk_hold_count(a) + lk_hold_count(b) + lk_hold_count(both), 0U);
+        }
+    }
+    Hold foreign(Lock(rival, "b"));
+    EXPECT_STATUS(lk_lock(both), LK_MISMATCH);
+    EXPECT_EQ(server.integer("DBSIZE"), 1);
+}
+
+TEST_F(Multi, SpansTypesAndServersWithATokenForEachMember)
+{
+    Server second;
+    Client far(second.url("timeout_ms=10000"));
+    Lock far_a(handle(far, "write", "a"));
+    Lock pool(handle(rival, "semaphore", "pool"));
+    Hold hold(Lock(multi({pool, far_a, a})));
+    EXPECT_EQ(server.integer("DBSIZE"), 2);
+    EXPECT_EQ(queue(second, "a"), "H");
+    EXPECT_EQ(lk_hold_member(hold, 3), nullptr);
+    EXPECT_EQ(lk_hold_token(hold), lk_hold_token(lk_hold_member(hold, 0)));
+    EXPECT_NE(lk_hold_token(lk_hold_member(hold, 0)), lk_hold_token(lk_hold_member(hold, 2)));
+
+    const char *const command[] = {"SET", "where", "far"};
+    EXPECT_OK(lk_guarded_write(lk_hold_member(hold, 1), 3, command, nullptr, nullptr));
+    EXPECT_EQ(second.command("GETDEL where"), "far");
+    EXPECT_OK(hold.release());
+    EXPECT_EQ(server.integer("DBSIZE") + second.integer("DBSIZE"), 0);
+}
+
+TEST_F(Multi, DuplicatesCollapseAndNestedOnesFlatten)
+{
+    Lock nested(multi({Lock(handle(rival, "read", "c")), both, Lock(handle(rival, "fair", "a")),
+                       Lock(handle(client, "write", "c")), b}));
+    Hold hold(nested, waiting(0));
+    EXPECT_NE(lk_hold_member(hold, 2), nullptr);
+    EXPECT_EQ(lk_hold_member(hold, 3), nullptr);
+    EXPECT_STATUS(probe(Lock(handle(rival, "read", "c"))), LK_TIMEOUT);
+}
+
+TEST_F(Multi, NeverDeadlocksWhateverTheOrder)
+{
+    constexpr int names = 4;
+    std::atomic<int> inside[names] = {};
+    in_parallel(8, [&](int thread) {
+        std::mt19937 random(thread);
+        std::vector<int> order = {0, 1, 2, 3};
+        for (int round = 0; round < 40; round++) {
+            std::shuffle(order.begin(), order.end(), random);
+            const std::vector<int> chosen(order.begin(), order.begin() + 2 + round % 3);
+            std::deque<Lock> members;
+            for (int name : chosen)
+                members.emplace_back(handle(random() % 2 ? client : rival,
+                                            name % 2 ? "mutex" : "write", std::to_string(name)));
+            Lock all(multi({members.begin(), members.end()}));
+            std::unique_ptr<Pending> async(thread % 2 ? new Pending(all) : nullptr);
+            ASSERT_OK(async ? async->status() : lk_trylock(all, TEST_PATIENCE_MS));
+            for (int name : chosen)
+                EXPECT_EQ(inside[name]++, 0);
+            std::this_thread::yield();
+            for (int name : chosen)
+                inside[name]--;
+            EXPECT_OK(async ? async->release() : lk_unlock(all));
+        }
+    });
+}
+
+// In any order of arguments, the first range of each is in the way of the other's second.
+TEST_F(Multi, CrossingClaimsOnOneNameDoNotDeadlock)
+{
+    Hold everything(Lock(lk_custom_new(registered(client, range_def()), "it", "write", "0-99")));
+    Pending &one = enqueue(Lock(ranges(client, "10-20", "5-8")));
+    Pending &other = enqueue(Lock(ranges(rival, "1-6", "15-30")));
+    EXPECT_OK(everything.release());
+    ASSERT_TRUE(eventually([&] { return one.done() || other.done(); }));
+    Pending &winner = one.done() ? one : other;
+    Pending &loser = &winner == &one ? other : one;
+    EXPECT_FALSE(loser.done());
+    EXPECT_OK(winner.release());
+    EXPECT_OK(loser.release());
+}
+
+TEST_F(Multi, MembersThatConflictWithEachOtherAreADeadlock)
+{
+    EXPECT_STATUS(lk_lock(Lock(ranges(client, "0-10", "5-15"))), LK_DEADLOCK);
+    EXPECT_EQ(server.integer("DBSIZE"), 0);
+}
+
+TEST_F(Multi, TenUncontendedTakeOneRoundTripEachWay)
+{
+    Lock ten(numbered(client, 10));
+    ASSERT_OK(probe(ten));
+    // The least of several, since a hold that a loaded machine draws out is also renewed.
+    int64_t to_lock = INT64_MAX;
+    int64_t in_all = INT64_MAX;
+    for (int round = 0; round < 10; round++) {
+        const int64_t before = server.calls("fcall");
+        ASSERT_OK(lk_lock(ten));
+        to_lock = std::min(to_lock, server.calls("fcall") - before);
+        EXPECT_OK(lk_unlock(ten));
+        in_all = std::min(in_all, server.calls("fcall") - before);
+    }
+    EXPECT_EQ(to_lock, 1);
+    EXPECT_EQ(in_all, 2);
+}
+
+TEST_F(Multi, FixedLeaseRunsFromWhenAllAreHeld)
+{
+    constexpr int64_t lease_ms = 60000;
+    Hold other(Lock(handle(rival, "fair", "b")));
+    Pending waiter(both, fixed_lease(lease_ms));
+    ASSERT_TRUE(await_queue(server, "HW", "b"));
+    test_sleep_ms(1000);
+    Stopwatch held;
+    EXPECT_OK(other.release());
+    EXPECT_TRUE(eventually([&] { // less the 1% that is allowed for drift
+        return lk_hold_remaining_ms(waiter.hold()) + held.ms() > lease_ms - lease_ms / 100 - 100;
+    }));
+}
+
+TEST_F(Multi, MemberLostDuringTheWaitIsTakenAgain)
+{
+    Hold other(Lock(handle(rival, "fair", "b")));
+    Pending waiter(both, renewed(short_lease_ms));
+    ASSERT_TRUE(await_queue(server, "HW", "b"));
+    server.command("DEL latchkey:a");
+    test_sleep_ms(short_lease_ms);
+    EXPECT_OK(other.release());
+    EXPECT_OK(lk_hold_check(waiter.hold()));
+    EXPECT_EQ(queue(server, "a") + queue(server, "b"), "HH");
+}
+
+TEST_F(Multi, ThreadReentersItsMembersBothWays)
+{
+    ASSERT_OK(lk_lock(a));
+    ASSERT_OK(lk_trylock(both, 0));
+    ASSERT_OK(lk_trylock(b, 0));
+    EXPECT_OK(lk_unlock(both));
+    EXPECT_EQ(queue(server, "a") + queue(server, "b"), "HH");
+    EXPECT_OK(lk_unlock(a));
+    EXPECT_OK(lk_unlock(b));
+    EXPECT_EQ(server.integer("DBSIZE"), 0);
+}
+
+TEST_F(Multi, UnlockSaysSoIfAMemberEndedEarly)
+{
+    Lock spanning(multi({a, rival_lock}));
+    ASSERT_OK(lk_lock(spanning));
+    rival.reset();
+    EXPECT_STATUS(lk_hold_check(lk_current_hold(spanning)), LK_LOST);
+    EXPECT_STATUS(lk_unlock(spanning), LK_LOST);
+    EXPECT_EQ(server.integer("DBSIZE"), 0);
+}
+
+TEST_F(Multi, HasOneTo1024Members)
+{
+    Lock largest(numbered(client, LK_MULTI_MAX));
+    Hold hold(largest);
+    EXPECT_EQ(server.integer("DBSIZE"), LK_MULTI_MAX);
+    EXPECT_OK(hold.release());
+
+    lk_lock_t *const with_null[] = {a, nullptr};
+    EXPECT_EQ(lk_multi_new(with_null, 2), nullptr);
+    EXPECT_TRUE(contains(lk_last_error(), "member 1"));
+    EXPECT_EQ(lk_multi_new(with_null, 0), nullptr);
+    EXPECT_EQ(lk_multi_new(nullptr, 1), nullptr);
+    EXPECT_EQ(multi({largest, a}), nullptr);
+    EXPECT_EQ(numbered(client, LK_MULTI_MAX + 1), nullptr);
+    EXPECT_TRUE(contains(lk_last_error(), "1 to 1024 members"));
+}
+
+struct Striped : OneServer {
+};
+
+// The numbers are the first 16 digits of `printf %s KEY | sha256sum`, modulo the stripes.
+TEST_F(Striped, HashIsFixed)
+{
+    const std::tuple<const char *, unsigned, const char *> cases[] = {
+        {"", 1000, "s:652"},
+        {"abc", 64, "s:42"},
+        {"größe", 4294967295, "s:4005253734"},
+        {"abc", 1, "s:0"}};
+    for (const auto &[key, stripes, name] : cases) {
+        Hold hold(Lock(lk_striped_new(client, "s", stripes, key)));
+        EXPECT_STATUS(probe(Lock(rival, name)), LK_TIMEOUT) << server.command("KEYS *");
+    }
+}
+
+TEST_F(Striped, NeedsANameAKeyAndAStripe)
+{
+    EXPECT_EQ(lk_striped_new(client, "", 4, "key"), nullptr);
+    EXPECT_EQ(lk_striped_new(client, "s", 4, nullptr), nullptr);
+    EXPECT_EQ(lk_striped_new(client, "s", 0, "key"), nullptr);
+    EXPECT_TRUE(contains(lk_last_error(), "at least one stripe"));
+}
+
+} // namespace
