@@ -44,6 +44,7 @@ include examples/examples.am
 include tests/tests.am
 include tests/bench/bench.am
 include tests/fuzz/fuzz.am
+include tests/interop/interop.am
 
 .PHONY: generated
 generated: $(BUILT_SOURCES)

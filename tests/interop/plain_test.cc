@@ -1,0 +1,38 @@
+// format=plain beside other libraries' SET NX PX locks.
+#include "interop/peer.h"
+
+using namespace api;
+using namespace interop;
+
+namespace
+{
+
+struct SetNx : testing::WithParamInterface<const char *>, OneServer {
+    SetNx() : OneServer("plain")
+    {
+    }
+    Arguments library(int64_t lease_ms) const
+    {
+        const std::string name = GetParam();
+        if (name == "java")
+            return java(lease_ms, "single", server.port());
+        return name == "redsync" ? redsync(lease_ms, {server.port()})
+                                 : redis_py(lease_ms, server.port());
+    }
+};
+INSTANTIATE_TEST_SUITE_P(, SetNx, testing::Values("java", "redis_py", "redsync"),
+                         [](const auto &each) { return std::string(each.param); });
+
+TEST_P(SetNx, MixedProcessesExcludeEachOtherAndLoseNoUpdate)
+{
+    const Peer peer(library(long_lease_ms));
+    expect_exclusion(peer, "plain stock", lock);
+    expect_no_lost_update(peer, "plain stock", {lock, lock, rival_lock});
+}
+
+TEST_P(SetNx, TheKilledCostOneLease)
+{
+    expect_recovery_from_kills(Peer(library(brief_lease_ms)), "plain", url());
+}
+
+} // namespace
