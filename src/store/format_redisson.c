@@ -2,6 +2,8 @@
  * the same names. */
 #include "store/format.h"
 
+#include "store/wire.h"
+
 #include <string.h>
 
 extern const char lk_redisson_lua[];
@@ -56,12 +58,9 @@ static void second_key(const lk_locus_t *locus, const lk_op_t *op, GString *out)
         g_string_append(out, "redisson_lock_token:");
         append_tagged(locus, out);
     } else if (op->type->mode_count > 1 && body[0] == READ) {
-        enum {
-            ID_AT = 20 /* see lk_wire_body() */
-        };
         append_tagged(locus, out);
         g_string_append_c(out, ':');
-        g_string_append_len(out, body + ID_AT, LK_ID_SIZE);
+        g_string_append_len(out, body + LK_BODY_ID_OFFSET, LK_ID_SIZE);
         g_string_append(out, ":rwlock_timeout:1");
     }
 }

@@ -1,5 +1,6 @@
 // format=plain beside other libraries' SET NX PX locks.
 #include "interop/peer.h"
+#include "quorum/quorum.h"
 
 using namespace api;
 using namespace interop;
@@ -31,6 +32,40 @@ TEST_P(SetNx, MixedProcessesExcludeEachOtherAndLoseNoUpdate)
 }
 
 TEST_P(SetNx, TheKilledCostOneLease)
+{
+    expect_recovery_from_kills(Peer(library(brief_lease_ms)), "plain", url());
+}
+
+struct Redlock : quorum::Five {
+    Redlock() : Five("plain")
+    {
+    }
+    Arguments library(int64_t lease_ms) const
+    {
+        std::vector<int> ports;
+        for (const Server &server : servers)
+            ports.push_back(server.port());
+        return redsync(lease_ms, ports);
+    }
+};
+
+TEST_F(Redlock, MixedProcessesExcludeEachOtherAndLoseNoUpdate)
+{
+    const Peer peer(library(long_lease_ms));
+    Client first(url()), second(url());
+    expect_exclusion(peer, "plain stock", Lock(first, "stock"));
+    expect_no_lost_update(peer, "plain counter", {Lock(first, "counter"), Lock(second, "counter")});
+}
+
+TEST_F(Redlock, EachSideHoldsWithAMinorityGone)
+{
+    const Peer peer(library(long_lease_ms));
+    Client survivor(url());
+    each({0, 3}, test_server_kill);
+    expect_exclusion(peer, "plain stock", Lock(survivor, "stock"));
+}
+
+TEST_F(Redlock, TheKilledCostOneLease)
 {
     expect_recovery_from_kills(Peer(library(brief_lease_ms)), "plain", url());
 }

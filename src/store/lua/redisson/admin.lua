@@ -53,3 +53,5 @@ format.commands = {
     { 'HGET', '' }, { 'HLEN' },
 }
 format.channel_commands = 'subscribe unsubscribe ssubscribe sunsubscribe spublish publish'
+format.acl_patterns = '~redisson_lock_token:* ~*:rwlock_timeout:* &redisson_lock__channel:* '
+    .. '&redisson_rwlock:*'
