@@ -47,7 +47,7 @@ struct Admin : Command {
 TEST_F(Admin, InspectTellsWhoHoldsAndWhoWaits)
 {
     EXPECT_TRUE(inspect("stock").empty());
-    lk_options_t options = api::renewed(60000);
+    lk_options_t options = api::waiting(LK_FOREVER);
     options.label = "import";
     const Stopwatch watch;
     ASSERT_OK(lk_lock_with(lock, &options));
@@ -69,7 +69,7 @@ TEST_F(Admin, InspectTellsWhoHoldsAndWhoWaits)
     EXPECT_EQ(claims[0].queued, std::vector<int64_t>{local_thread});
     EXPECT_TRUE(claims[0].granted && !claims.at(1).granted && claims[1].thread == 0);
     EXPECT_TRUE(claims[0].age_ms > 0 && claims[0].age_ms <= watch.ms() + 1);
-    EXPECT_NEAR(claims[0].remaining_ms, 60000, watch.ms() + 1);
+    EXPECT_NEAR(claims[0].remaining_ms, 30000, watch.ms() + 1);
     EXPECT_OK(lk_shutdown(rival, 0));
     EXPECT_OK(lk_unlock(lock));
 }

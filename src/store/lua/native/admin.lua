@@ -84,7 +84,7 @@ handlers[SWEEP] = function(key)
     end
     local swept = lock.swept or 0
     claims_left, lock.swept = claims_left - lock.count - 4 * swept, nil
-    local more = lock.count > 0 and lock.sweep_next > 1 and life.closed_for == 0
+    local more = lock.count > 0 and life.closed_for == 0 and (lock.sweep_next > 1 or now >= lock.earliest)
     return DONE, more and 1 or 0, 0, swept
 end
 
