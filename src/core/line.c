@@ -355,6 +355,8 @@ static lk_claim_t *claim_for(lk_engine_t *engine, const lk_request_t *request, b
     int64_t lease_ms = options->watchdog_ms;
     if (lease_ms == 0 || (options->lease_ms > 0 && options->lease_ms < lease_ms))
         lease_ms = options->lease_ms > 0 ? options->lease_ms : engine->client->settings.watchdog_ms;
+    if (engine->store->shared_lease_ms > 0 && request->lock->type->kind.mode_count > 1)
+        lease_ms = MIN(lease_ms, engine->store->shared_lease_ms);
     const lk_life_t terms = {
         .lease_ms = lease_ms,
         .limit_ms = options->lease_ms,

@@ -25,6 +25,8 @@ typedef struct lk_format {
     bool survives_restart; /* has the grace, and puts claims back */
     bool needs_ttl;        /* so its keys cannot be kept from a volatile-* policy */
 
+    int64_t shared_lease_ms; /* see lk_store_t */
+
     /* NULL: every type. */
     bool (*admits)(const lk_kind_t *kind);
 

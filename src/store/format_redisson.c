@@ -85,6 +85,8 @@ const lk_format_t lk_redisson_format = {
     .default_prefix = "",
     .capabilities = LK_CAN_WAKE | LK_CAN_FENCE,
     .needs_ttl = true,
+    /* A Redisson reader that renews sets the whole hash's TTL to its lockWatchdogTimeout. */
+    .shared_lease_ms = 30000,
     .admits = admits,
     .wake_prefix = wake_prefix,
     .lock_channel = lock_channel,

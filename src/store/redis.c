@@ -340,7 +340,8 @@ lk_store_t *lk_redis_store_new(const lk_store_setup_t *setup, const lk_format_t 
 
     lk_redis_t *redis = g_new(lk_redis_t, 1);
     *redis = (lk_redis_t){
-        .store = {&methods, format->capabilities, format->token_shift, 0, prefix, strlen(prefix)},
+        .store = {&methods, format->capabilities, format->token_shift, 0, prefix, strlen(prefix),
+                  MIN(format->shared_lease_ms, settings->watchdog_ms)},
         .setup = *setup,
         .format = format,
         .link_options = {setup->tls, settings->user, settings->password, settings->database,

@@ -86,6 +86,9 @@ struct lk_store {
     uint64_t highest_ticket; /* every claim that is made from now on gets a greater one */
     const char *prefix;
     size_t prefix_length;
+
+    /* Unless 0, others may cut the lease of a lock that can be shared down to this. */
+    int64_t shared_lease_ms;
 };
 
 /* What a store is made from. All of it must outlive the store. */

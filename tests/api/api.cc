@@ -1,5 +1,7 @@
 #include "api/api.h"
 
+#include <sstream>
+
 namespace api
 {
 namespace
@@ -129,9 +131,19 @@ bool await_listeners(const Server &server, int64_t count)
     return eventually([&] { return listeners(server) >= count; });
 }
 
+std::vector<std::string> lock_keys(const Server &server)
+{
+    std::vector<std::string> keys;
+    std::istringstream all(server.command("KEYS *"));
+    for (std::string key; std::getline(all, key);)
+        if (key.rfind("redisson_lock_token:", 0) != 0)
+            keys.push_back(key);
+    return keys;
+}
+
 bool await_no_keys(const Server &server)
 {
-    return eventually([&] { return server.integer("DBSIZE") == 0; }, place_lease_ms + slack_ms);
+    return eventually([&] { return lock_keys(server).empty(); }, place_lease_ms + slack_ms);
 }
 
 void in_parallel(int threads, const std::function<void(int)> &work)

@@ -16,8 +16,9 @@
 #define ASSERT_OK(call) ASSERT_STATUS(call, LK_OK)
 
 // Runs the TEST_P cases of a fixture derived from EachFormat once for each format.
-#define FOR_EACH_FORMAT(fixture)                                                                   \
-    INSTANTIATE_TEST_SUITE_P(, fixture, testing::Values("native", "plain"),                        \
+#define FOR_EACH_FORMAT(fixture) FOR_EACH(fixture, "native", "plain", "redisson")
+#define FOR_EACH(fixture, ...)                                                                     \
+    INSTANTIATE_TEST_SUITE_P(, fixture, testing::Values(__VA_ARGS__),                              \
                              [](const auto &each) { return std::string(each.param); })
 
 namespace api
@@ -53,6 +54,9 @@ lk_status_t try_connect(const std::string &url);
 // The claims in all the server's locks, in the native format.
 int64_t claims(const Server &server);
 bool await_claims(const Server &server, int64_t count);
+
+// The keys of locks, which is all of them but Redisson's lasting token counters.
+std::vector<std::string> lock_keys(const Server &server);
 bool await_no_keys(const Server &server);
 
 // The clients that listen for messages, as those do that wait, or hold for more than a moment.

@@ -49,7 +49,7 @@ TEST_P(Lease, LongestFixedOneIsWholeAfterAWait)
     Hold hold(lock, fixed_lease(short_lease_ms));
     Hold successor(rival_lock, fixed_lease(LK_LEASE_MAX_MS));
     EXPECT_GT(lk_hold_remaining_ms(successor), LK_LEASE_MAX_MS / 10 * 9);
-    EXPECT_GT(server.integer("PTTL %s", server.command("KEYS *").c_str()),
+    EXPECT_GT(server.integer("PTTL %s", lock_keys(server).at(0).c_str()),
               LK_LEASE_MAX_MS - TEST_PATIENCE_MS);
 }
 
@@ -101,7 +101,7 @@ TEST_P(Lease, DeletedLockIsReportedLostAndNotRecreated)
     Hold hold(lock, losses.watch(renewed(short_lease_ms)));
     server.command("FLUSHALL");
     EXPECT_TRUE(losses.await());
-    EXPECT_EQ(server.integer("DBSIZE"), 0);
+    EXPECT_EQ(lock_keys(server).size(), 0U);
     EXPECT_STATUS(hold.release(), LK_LOST);
 }
 
@@ -144,7 +144,7 @@ TEST_P(Lease, HolderStoppedPastItIsToldOnceAndRecreatesNothing)
     EXPECT_EQ(holder.receive(), "LK_LOST");
     EXPECT_TRUE(eventually([&] { return holder.ask("losses") != "0"; }));
     test_sleep_ms(short_lease_ms / 2);
-    EXPECT_EQ(server.integer("DBSIZE"), 0);
+    EXPECT_EQ(lock_keys(server).size(), 0U);
     EXPECT_EQ(holder.ask("losses"), "1");
     EXPECT_EQ(holder.ask("unlock"), "LK_LOST");
 }

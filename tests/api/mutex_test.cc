@@ -16,7 +16,7 @@ TEST_P(Mutex, ExcludesOtherClientsUntilUnlockedAndLeavesNothing)
     EXPECT_STATUS(lk_trylock(rival_lock, 0), LK_TIMEOUT);
     EXPECT_TRUE(contains(lk_last_error(), "stock"));
     EXPECT_OK(lk_unlock(lock));
-    EXPECT_EQ(server.integer("DBSIZE"), 0);
+    EXPECT_EQ(lock_keys(server).size(), 0U);
     EXPECT_OK(probe(rival_lock));
 }
 

@@ -113,7 +113,7 @@ TEST_P(Outage, TimedWaitReturnsInTimeAndALateGrantIsCleanedUp)
         EXPECT_GE(waited.ms(), wait_ms - 1);
         EXPECT_LT(waited.ms(), std::max(wait_ms, default_timeout_ms) + slack_ms);
     }
-    EXPECT_EQ(server.integer("DBSIZE"), 1);
+    EXPECT_EQ(lock_keys(server).size(), 1U);
     heal();
     EXPECT_TRUE(await_no_keys(server));
 }

@@ -20,7 +20,7 @@ TEST_P(Retry, AcquireThatLosesItsRequestOrReplyMakesOneHold)
         EXPECT_EQ(lk_hold_count(remote_lock), 1U);
         EXPECT_STATUS(probe(lock), LK_TIMEOUT);
         EXPECT_OK(lk_unlock(remote_lock));
-        EXPECT_EQ(server.integer("DBSIZE"), 0);
+        EXPECT_EQ(lock_keys(server).size(), 0U);
     }
 }
 
@@ -100,7 +100,7 @@ TEST_P(LateRequest, RenewalDoesNotBringAReleasedHoldBack)
     remote_lock.reset();
     ASSERT_TRUE(await_no_keys(server));
     deliver();
-    EXPECT_EQ(server.integer("DBSIZE"), 0);
+    EXPECT_EQ(lock_keys(server).size(), 0U);
     remote.reset();
     EXPECT_EQ(losses.count, 0);
 }

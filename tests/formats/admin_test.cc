@@ -42,8 +42,7 @@ struct SharedKeyspace : EachFormat<OneServer> {
 
     const std::string uuid = "0b5e1c52-7d0f-4a41-9c7e-2f6f3c1d8e90:57";
 };
-INSTANTIATE_TEST_SUITE_P(, SharedKeyspace, testing::Values("plain", "redisson"),
-                         [](const auto &each) { return std::string(each.param); });
+FOR_EACH(SharedKeyspace, "plain", "redisson");
 
 TEST_P(SharedKeyspace, ListShowsOnlyWhatLooksLikeALock)
 {
@@ -95,8 +94,7 @@ TEST_P(SharedKeyspace, ForceSparesWhatCannotBeALock)
 }
 
 using SharedReadWrite = SharedKeyspace;
-INSTANTIATE_TEST_SUITE_P(, SharedReadWrite, testing::Values("redisson"),
-                         [](const auto &each) { return std::string(each.param); });
+FOR_EACH(SharedReadWrite, "redisson");
 
 TEST_P(SharedReadWrite, ShowsTheWriterAndTheLivingReaders)
 {

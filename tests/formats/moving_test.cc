@@ -29,8 +29,7 @@ struct Process {
 };
 
 using Moving = EachFormat<OneServer>;
-INSTANTIATE_TEST_SUITE_P(, Moving, testing::Values("plain", "redisson"),
-                         [](const auto &each) { return std::string(each.param); });
+FOR_EACH(Moving, "plain", "redisson");
 
 TEST_P(Moving, OnlyTheBridgeExcludesBothOtherReleases)
 {

@@ -217,6 +217,20 @@ TEST_F(RedissonFormat, ReaderRenewsItsMarkerAndShortensNoTtl)
     EXPECT_STATUS(probe(writer), LK_TIMEOUT);
 }
 
+TEST_F(RedissonFormat, ReaderReliesOnNoMoreThanARedissonReaderWouldLeaveIt)
+{
+    Client patient(url("watchdog_ms=600000"));
+    for (const lk_options_t &options : {waiting(0), fixed_lease(600000), renewed(600000)})
+        EXPECT_LE(lk_hold_remaining_ms(Hold(Lock(lk_read_new(patient, "book")), options)), 30000);
+
+    Client brief(url("watchdog_ms=" + std::to_string(short_lease_ms)));
+    Hold hold(Lock(lk_read_new(brief, "book")), fixed_lease(600000));
+    server.command("PEXPIRE book %d", static_cast<int>(short_lease_ms));
+    test_sleep_ms(short_lease_ms + 200);
+    EXPECT_STATUS(probe(writer), LK_TIMEOUT);
+    EXPECT_OK(hold.release());
+}
+
 TEST_F(RedissonFormat, LeavingReaderKeepsTheLockForTheLivingAlone)
 {
     for (int dead : {1, 200}) {
@@ -256,7 +270,7 @@ TEST_F(RedissonFormat, DowngradeIsAnnouncedAndKeepsTheLease)
     EXPECT_EQ(lk_hold_token(hold), 0U);
     ASSERT_OK(lk_downgrade(hold));
     EXPECT_EQ(server.command("HGETALL book"), "mode\nread\n" + owner + "\n1");
-    EXPECT_GT(server.integer("PTTL %s", marker(owner).c_str()), 500000);
+    EXPECT_GT(server.integer("PTTL %s", marker(owner).c_str()), 30000 - TEST_PATIENCE_MS);
     EXPECT_EQ(listener.next(), "1");
     EXPECT_OK(hold.release());
     EXPECT_EQ(listener.next(), "0");

@@ -21,8 +21,7 @@ struct SetNx : testing::WithParamInterface<const char *>, OneServer {
                                  : redis_py(lease_ms, server.port());
     }
 };
-INSTANTIATE_TEST_SUITE_P(, SetNx, testing::Values("java", "redis_py", "redsync"),
-                         [](const auto &each) { return std::string(each.param); });
+FOR_EACH(SetNx, "java", "redis_py", "redsync");
 
 TEST_P(SetNx, MixedProcessesExcludeEachOtherAndLoseNoUpdate)
 {

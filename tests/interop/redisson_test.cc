@@ -70,8 +70,7 @@ struct Redisson : testing::WithParamInterface<const char *>, Fleet {
     {
     }
 };
-INSTANTIATE_TEST_SUITE_P(, Redisson, testing::Values("single", "sentinel", "cluster"),
-                         [](const auto &each) { return std::string(each.param); });
+FOR_EACH(Redisson, "single", "sentinel", "cluster");
 
 TEST_P(Redisson, EachSideExcludesAndWakesTheOther)
 {
@@ -167,8 +166,7 @@ struct RedissonLeases : testing::WithParamInterface<const char *>, Fleet {
     {
     }
 };
-INSTANTIATE_TEST_SUITE_P(, RedissonLeases, testing::Values("single", "sentinel", "cluster"),
-                         [](const auto &each) { return std::string(each.param); });
+FOR_EACH(RedissonLeases, "single", "sentinel", "cluster");
 
 TEST_P(RedissonLeases, RenewedReadersLastAndTheKilledCostOneLease)
 {
@@ -182,7 +180,9 @@ TEST_P(RedissonLeases, RenewedReadersLastAndTheKilledCostOneLease)
     EXPECT_EQ(peer.ask("try write ours"), "busy");
     EXPECT_OK(ours.release());
 
-    Hold outliving(reader, renewed(brief_lease_ms));
+    // Each renewal of Redisson's cuts the whole lock's TTL down to its own.
+    Client matching(url + "&watchdog_ms=" + std::to_string(brief_lease_ms));
+    Hold outliving(Lock(lk_read_new(matching, "book")), fixed_lease(long_lease_ms));
     expect_recovery_from_kills(peer, "mutex", url);
     EXPECT_OK(outliving.release());
     EXPECT_OK(lk_trylock(writer, brief_lease_ms + slack_ms));

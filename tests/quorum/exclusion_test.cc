@@ -95,7 +95,7 @@ struct QuorumExclusion : EachFormat<Five> {
         }
     }
 };
-FOR_EACH_FORMAT(QuorumExclusion);
+FOR_EACH(QuorumExclusion, "native", "plain");
 
 // --gtest_random_seed=N tries other mixes.
 TEST_P(QuorumExclusion, HoldsWhileServersFreezeDieAndRestart)

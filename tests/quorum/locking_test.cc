@@ -8,7 +8,7 @@ namespace
 {
 
 using Quorum = EachFormat<Five>;
-FOR_EACH_FORMAT(Quorum);
+FOR_EACH(Quorum, "native", "plain");
 using NativeQuorum = Five;
 
 TEST_P(Quorum, IsAReentrantMutexThatLeavesNothingBehind)

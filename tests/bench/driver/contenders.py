@@ -46,7 +46,7 @@ def _build(name: str, out: Path, *steps: str) -> Path:
     return copy
 
 
-def _java(out: Path) -> list[Contender]:
+def build_java(out: Path) -> list[Contender]:
     plugin = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1"
     fetch = f"mvn -B -q {plugin}:copy-dependencies -DoutputDirectory=lib"
     home = _build("java", out, fetch, "javac -proc:none -cp lib/* Lane.java Worker.java")
@@ -55,17 +55,17 @@ def _java(out: Path) -> list[Contender]:
     return [Contender(REDISSON, command, resident=True)]
 
 
-def _go(out: Path) -> list[Contender]:
+def build_go(out: Path) -> list[Contender]:
     worker = str(_build("go", out, "go build -buildvcs=false -o worker .") / "worker")
     return [Contender(name, (worker, name), plain_mutex) for name in ("redsync", "rueidislock")]
 
 
-def _node(out: Path) -> list[Contender]:
+def build_node(out: Path) -> list[Contender]:
     home = _build("node", out, "npm install --silent --ignore-scripts --no-audit")
     return [Contender("redis-semaphore", ("node", str(home / "worker.js")), plain_mutex, 1.0)]
 
 
-def _python(out: Path) -> list[Contender]:
+def build_python(out: Path) -> list[Contender]:
     install = "venv/bin/pip install -q --disable-pip-version-check -r requirements.txt"
     home = _build("python", out, "python3 -m venv venv", install)
     command = (str(home / "venv/bin/python"), str(home / "worker.py"))
@@ -75,7 +75,7 @@ def _python(out: Path) -> list[Contender]:
 def peer_contenders(out: Path) -> list[Contender]:
     """Builds the peers under `out`. One that cannot be built is left out, with a message."""
     peers: list[Contender] = []
-    for build in (_java, _go, _node, _python):
+    for build in (build_java, build_go, build_node, build_python):
         try:
             peers += build(out)
         except (OSError, subprocess.CalledProcessError) as error:

@@ -11,8 +11,7 @@ end
 
 -- An armed latch is shown as one claim whose weight is its count and whose deadline is 0.
 local function latch_as_claim(round, count)
-    return encode(HELD, round, 0, pack(TERMS .. 'c36HBc0Bc0I4I4BHB', 0, 0, count, 0, 0, 0,
-        string.rep('0', 36), 0, 5, 'latch', 5, 'armed', 0, 0, 0, 0, 0))
+    return stand_in(round, 0, count, 'latch', 'armed', '')
 end
 
 -- The text is the live claims with tickets above `after`, each after its length. The ticket is the

@@ -5,13 +5,9 @@ local TRANSFER, GUARD, ARM, COUNT, AWAIT = 10, 11, 12, 13, 14
 local QUEUED, DEADLOCK, INVALID, LOST = 1, 6, 7, 8
 local TRY, HOLDING = 1, 4
 
-local CLAIM_MAGIC, HEAD_SIZE = 'LK1', 22
-local WAITING, HELD, PUT_BACK = 87, 72, 80 -- 'W', 'H', 'P'
+local HEAD_SIZE = 22
+local WAITING, PUT_BACK = 87, 80 -- 'W', 'P'
 local CLAIM_ID = HEAD_SIZE + ID_FROM
-
-local function encode(state, ticket, deadline, body)
-    return pack('<c3BddHc0', CLAIM_MAGIC, state, ticket, deadline, #body, body)
-end
 
 local function decode(raw)
     local state, ticket, deadline, size, mode, conflicts, weight = unpack_from('<BddHBHI4', raw, 4)
