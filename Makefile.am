@@ -42,6 +42,7 @@ include src/store/lua/lua.am
 include src/cli/cli.am
 include examples/examples.am
 include tests/tests.am
+include tests/examples/examples.am
 include tests/bench/bench.am
 include tests/fuzz/fuzz.am
 include tests/interop/interop.am

@@ -18,6 +18,12 @@ PKG_CHECK_MODULES([DEPS], [$LK_REQUIRES])
 PKG_CHECK_MODULES([GTEST], [gtest], [have_gtest=yes], [have_gtest=no])
 AM_CONDITIONAL([HAVE_GTEST], [test "$have_gtest" = yes])
 
+# Each of these serves one example.
+PKG_CHECK_MODULES([LIBEVENT], [libevent >= 2.1], [have_libevent=yes], [have_libevent=no])
+AM_CONDITIONAL([HAVE_LIBEVENT], [test "$have_libevent" = yes])
+PKG_CHECK_MODULES([SQLITE], [sqlite3 >= 3.35], [have_sqlite=yes], [have_sqlite=no])
+AM_CONDITIONAL([HAVE_SQLITE], [test "$have_sqlite" = yes])
+
 # As system headers, the dependencies' own warnings do not count as ours.
 DEPS_CFLAGS=$(echo " $DEPS_CFLAGS" | sed 's/ -I/ -isystem /g')
 

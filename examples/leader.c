@@ -1,0 +1,66 @@
+/* Leader election: the holder of the lock leads, and its token numbers its term. A leader that is
+ * told to stop hands over at once; one that dies or freezes is replaced when its lease ends.
+ *
+ *     leader 'redis://127.0.0.1:6379?watchdog_ms=3000' &
+ *     leader 'redis://127.0.0.1:6379?watchdog_ms=3000'
+ */
+#include "example.h"
+
+#include <inttypes.h>
+#include <unistd.h>
+
+/* A real leader sends the term with each order, so that followers can ignore an earlier one's. */
+static void do_some_work(uint64_t term)
+{
+    (void)term;
+    usleep(50000);
+}
+
+static void lead(const lk_hold_t *hold)
+{
+    const uint64_t term = lk_hold_token(hold);
+    printf("Leading in term %" PRIu64 "\n", term);
+    bool paused = false;
+    lk_status_t status;
+    /* The check does no I/O, so it can come before every step. */
+    while (!stop.asked && (status = lk_hold_check(hold)) != LK_LOST) {
+        if (paused != (status == LK_UNAVAILABLE)) {
+            paused = !paused;
+            puts(paused ? "Paused: Redis is out of reach" : "Resumed");
+        }
+        if (paused)
+            usleep(50000);
+        else
+            do_some_work(term);
+    }
+}
+
+int main(int argc, char **argv)
+{
+    require(argc == 2, "usage", "leader URL|CONFIG_FILE");
+    setlinebuf(stdout);
+    lk_client_t *client = connect_to(argv[1]);
+    lk_lock_t *lock = checked(lk_mutex_new(client, "leader"));
+    catch_stop_signals();
+
+    lk_options_t options = LK_OPTIONS_INIT;
+    options.cancel = stop.cancel;
+    lk_hold_t *hold;
+    lk_status_t status;
+    while ((status = lk_acquire(lock, &options, &hold)) == LK_OK) {
+        lead(hold);
+        status = lk_release(hold);
+        if (status == LK_OK)
+            puts("Resigned");
+        else if (status == LK_LOST)
+            puts("Deposed");
+        else
+            warnx("%s", lk_last_error());
+    }
+    if (status != LK_CANCELLED)
+        check(status);
+
+    lk_lock_free(lock);
+    lk_close(client);
+    return EXIT_SUCCESS;
+}
