@@ -20,6 +20,8 @@ struct Board {
     std::atomic<uint64_t> entries;
     std::atomic<uint64_t> latest; // the greatest token, or the last entry where there are none
     std::atomic<int> violations;
+    std::atomic<bool> pinned; // asks the process behind the proxies to stay inside
+    std::atomic<bool> staying;
     std::atomic<bool> over;
 };
 
@@ -33,7 +35,7 @@ Board &board_at(const std::string &path)
     return *static_cast<Board *>(board);
 }
 
-void stay_inside(Board &board, const lk_hold_t *hold, int64_t duration_ms)
+void stay_inside(Board &board, const lk_hold_t *hold, int64_t duration_ms, bool proxied)
 {
     const uint64_t entry = ++board.entries;
     const uint64_t mine = lk_hold_token(hold) != 0 ? lk_hold_token(hold) : entry;
@@ -41,14 +43,17 @@ void stay_inside(Board &board, const lk_hold_t *hold, int64_t duration_ms)
     while (before < mine && !board.latest.compare_exchange_weak(before, mine))
         continue;
     Stopwatch watch;
+    const bool stays = proxied && board.pinned;
+    if (stays)
+        board.staying = true;
     do {
         const bool superseded = before >= mine || board.latest != mine;
         board.violations += superseded && lk_hold_check(hold) == LK_OK;
         g_usleep(200);
-    } while (watch.ms() < duration_ms);
+    } while (watch.ms() < duration_ms || (stays && board.pinned));
 }
 
-// URL, shared file, seed.
+// URL, shared file, seed, and "proxied" or nothing.
 TEST_ROLE(quorum_contender)
 {
     Board &board = board_at(arguments[1]);
@@ -61,7 +66,8 @@ TEST_ROLE(quorum_contender)
         while (!board.over) {
             const lk_status_t status = lk_trylock(lock, g_rand_boolean(random) ? 0 : 200);
             if (status == LK_OK) {
-                stay_inside(board, lk_current_hold(lock), g_rand_int(random) % 16 == 0 ? 300 : 0);
+                stay_inside(board, lk_current_hold(lock), g_rand_int(random) % 16 == 0 ? 300 : 0,
+                            !arguments[3].empty());
                 lk_unlock(lock);
             } else if (status != LK_TIMEOUT && status != LK_UNAVAILABLE && surprises++ == 0) {
                 say(gave(status, LK_OK).message());
@@ -94,6 +100,22 @@ struct QuorumExclusion : EachFormat<Five> {
             each(victims, restart_empty);
         }
     }
+
+    // The worst case: the servers forget a holder who cannot hear of it, and others get in.
+    void restart_behind_a_holders_back(Board &board)
+    {
+        board.staying = false;
+        board.pinned = true;
+        ASSERT_TRUE(eventually([&] { return board.staying.load(); }));
+        for (int index : all)
+            test_proxy_blackhole(proxy(index), TEST_BOTH);
+        const uint64_t entries = board.entries;
+        each(all, restart_empty);
+        EXPECT_TRUE(eventually([&] { return board.entries > entries + 3; }));
+        for (int index : all)
+            test_proxy_blackhole(proxy(index), TEST_NEITHER);
+        board.pinned = false;
+    }
 };
 FOR_EACH(QuorumExclusion, "native", "plain");
 
@@ -107,15 +129,18 @@ TEST_P(QuorumExclusion, HoldsWhileServersFreezeDieAndRestart)
         format == "native" ? "restart_grace_ms=300&watchdog_ms=2000" : "watchdog_ms=5000";
     std::vector<std::unique_ptr<Child>> contenders;
     for (int i = 0; i < processes; i++) {
-        // Each has other servers behind the proxies, so that they see different failures.
-        const std::string own_url = url("timeout_ms=400&lazy_connect=true&" + settings, {i, i + 2});
-        contenders.emplace_back(new Child(
-            role("quorum_contender", {own_url, path, std::to_string(seed * processes + i)})));
+        const std::string own_url =
+            url("timeout_ms=400&lazy_connect=true&" + settings, i == 0 ? all : Indices{});
+        contenders.emplace_back(
+            new Child(role("quorum_contender", {own_url, path, std::to_string(seed * processes + i),
+                                                i == 0 ? "proxied" : ""})));
         ASSERT_EQ(contenders.back()->receive(), "ready");
     }
 
     g_autoptr(GRand) random = g_rand_new_with_seed(seed);
     for (int i = 0; i < faults; i++) {
+        if (format == "native" && i % 8 == 4)
+            restart_behind_a_holders_back(board);
         strike(random);
         const uint64_t entries = board.entries;
         if (i % 2 == 1) {
