@@ -5,16 +5,11 @@
  *     flash_sale latchkey.conf
  *
  * Shared memory stands in for the shop's database. */
-#include <latchkey/latchkey.h>
+#include "example.h"
 
 #include <pthread.h>
-#include <stdatomic.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
-#include <time.h>
 #include <unistd.h>
 
 enum {
@@ -34,30 +29,6 @@ typedef struct shop {
 
 static shop_t *shop;
 
-static void require(bool done, const char *what, const char *why)
-{
-    if (!done) {
-        fprintf(stderr, "flash_sale: %s: %s\n", what, why);
-        _Exit(EXIT_FAILURE);
-    }
-}
-
-static void check(lk_status_t status)
-{
-    require(status == LK_OK, lk_status_name(status), lk_last_error());
-}
-
-static lk_client_t *connect_to(const char *url_or_file)
-{
-    lk_config_t *config = lk_config_new();
-    check(strstr(url_or_file, "://") ? lk_config_set(config, "url", url_or_file)
-                                     : lk_config_load(config, url_or_file));
-    lk_client_t *client;
-    check(lk_connect_config(config, &client));
-    lk_config_free(config);
-    return client;
-}
-
 /* Reads, takes the payment, and writes: wrong if anyone else does the same meanwhile. */
 static void sell(int product)
 {
@@ -74,8 +45,7 @@ static void sell_under_lock(lk_client_t *client, int product)
 {
     char key[32];
     snprintf(key, sizeof key, "product-%d", product);
-    lk_lock_t *lock = lk_striped_new(client, "flash-sale", STRIPES, key);
-    require(lock != NULL, key, lk_last_error());
+    lk_lock_t *lock = checked(lk_striped_new(client, "flash-sale", STRIPES, key));
     check(lk_trylock(lock, WAIT_MS));
     sell(product);
     check(lk_unlock(lock));
@@ -106,13 +76,6 @@ static void run_process(const char *redis)
         lk_close(client);
 }
 
-static double seconds(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
-}
-
 /* With `redis` NULL, nobody locks. */
 static void run_sale(const char *title, const char *redis)
 {
@@ -120,7 +83,7 @@ static void run_sale(const char *title, const char *redis)
         shop->stock[product] = ITEMS / PRODUCTS;
     shop->sold = 0;
 
-    double start = seconds();
+    const int64_t start_ms = now_ms();
     for (int i = 0; i < PROCESSES; i++) {
         pid_t pid = fork();
         require(pid >= 0, "process", "refused");
@@ -132,7 +95,7 @@ static void run_sale(const char *title, const char *redis)
     for (int status; wait(&status) > 0;)
         require(status == 0, title, "a process failed");
     printf("%-17s sold %4d of %d items, %7.0f orders a second\n", title, shop->sold, ITEMS,
-           PROCESSES * THREADS * ORDERS / (seconds() - start));
+           PROCESSES * THREADS * ORDERS * 1000.0 / (double)(now_ms() - start_ms));
     fflush(stdout);
 }
 

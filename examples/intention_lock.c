@@ -5,11 +5,7 @@
  *     intention_lock redis://127.0.0.1:6379
  *     intention_lock latchkey.conf
  */
-#include <latchkey/latchkey.h>
-
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
+#include "example.h"
 
 static const char *const modes[] = {"IS", "IX", "S", "X"};
 
@@ -31,51 +27,36 @@ static const lk_type_def_t intention = {
     .downgrade_to = "S",
 };
 
-static void require(bool done)
-{
-    if (!done) {
-        fprintf(stderr, "intention_lock: %s\n", lk_last_error());
-        _Exit(EXIT_FAILURE);
-    }
-}
-
 /* Another transaction tries the table once. Hold objects let one thread play both. */
 static void try_table(const lk_type_t *type, const char *mode)
 {
-    lk_lock_t *table = lk_custom_new(type, "orders", mode, NULL);
-    require(table != NULL);
+    lk_lock_t *table = checked(lk_custom_new(type, "orders", mode, NULL));
     lk_options_t once = LK_OPTIONS_INIT;
     once.wait_ms = 0;
     lk_hold_t *hold;
     const lk_status_t status = lk_acquire(table, &once, &hold);
-    require(status == LK_TIMEOUT || (status == LK_OK && lk_release(hold) == LK_OK));
+    if (status != LK_TIMEOUT)
+        check(status == LK_OK ? lk_release(hold) : status);
     printf("%s on the table: %s\n", mode, status == LK_OK ? "granted" : "busy");
     lk_lock_free(table);
 }
 
 int main(int argc, char **argv)
 {
-    if (argc != 2) {
-        fputs("usage: intention_lock URL|CONFIG_FILE\n", stderr);
-        return EXIT_FAILURE;
-    }
-    lk_config_t *config = lk_config_new();
-    require((strstr(argv[1], "://") ? lk_config_set(config, "url", argv[1])
-                                    : lk_config_load(config, argv[1])) == LK_OK);
-    lk_client_t *client;
-    require(lk_connect_config(config, &client) == LK_OK);
-    lk_config_free(config);
+    require(argc == 2, "usage", "intention_lock URL|CONFIG_FILE");
+    lk_client_t *client = connect_to(argv[1]);
     const lk_type_t *type;
-    require(lk_type_register(client, &intention, &type) == LK_OK);
+    check(lk_type_register(client, &intention, &type));
 
-    lk_lock_t *table = lk_custom_new(type, "orders", "IX", NULL);
-    lk_lock_t *row = lk_custom_new(type, "orders/42", "X", NULL);
-    require(table != NULL && row != NULL);
-    require(lk_lock(table) == LK_OK && lk_lock(row) == LK_OK);
+    lk_lock_t *table = checked(lk_custom_new(type, "orders", "IX", NULL));
+    lk_lock_t *row = checked(lk_custom_new(type, "orders/42", "X", NULL));
+    check(lk_lock(table));
+    check(lk_lock(row));
     puts("Writing row 42, under IX on the table");
     for (size_t i = 0; i < intention.mode_count; i++)
         try_table(type, modes[i]);
-    require(lk_unlock(row) == LK_OK && lk_unlock(table) == LK_OK);
+    check(lk_unlock(row));
+    check(lk_unlock(table));
     puts("Done with the row");
     try_table(type, "X");
 

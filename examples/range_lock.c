@@ -4,11 +4,7 @@
  *     range_lock redis://127.0.0.1:6379
  *     range_lock latchkey.conf
  */
-#include <latchkey/latchkey.h>
-
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
+#include "example.h"
 
 static const lk_type_def_t byte_range = {
     .size = sizeof byte_range,
@@ -25,24 +21,16 @@ static const lk_type_def_t byte_range = {
             "return a.mode == 'write' and a_from < b_to and b_from < a_to",
 };
 
-static void require(bool done)
-{
-    if (!done) {
-        fprintf(stderr, "range_lock: %s\n", lk_last_error());
-        _Exit(EXIT_FAILURE);
-    }
-}
-
 /* Tries once, and gives the hold or NULL. Hold objects let one thread play several users. */
 static lk_hold_t *try_range(const lk_type_t *type, const char *mode, const char *range)
 {
-    lk_lock_t *lock = lk_custom_new(type, "ledger.db", mode, range);
-    require(lock != NULL);
+    lk_lock_t *lock = checked(lk_custom_new(type, "ledger.db", mode, range));
     lk_options_t once = LK_OPTIONS_INIT;
     once.wait_ms = 0;
     lk_hold_t *hold;
     const lk_status_t status = lk_acquire(lock, &once, &hold);
-    require(status == LK_OK || status == LK_TIMEOUT);
+    if (status != LK_TIMEOUT)
+        check(status);
     printf("%s %s: %s\n", mode, range, status == LK_OK ? "granted" : "busy");
     lk_lock_free(lock);
     return hold;
@@ -50,18 +38,10 @@ static lk_hold_t *try_range(const lk_type_t *type, const char *mode, const char 
 
 int main(int argc, char **argv)
 {
-    if (argc != 2) {
-        fputs("usage: range_lock URL|CONFIG_FILE\n", stderr);
-        return EXIT_FAILURE;
-    }
-    lk_config_t *config = lk_config_new();
-    require((strstr(argv[1], "://") ? lk_config_set(config, "url", argv[1])
-                                    : lk_config_load(config, argv[1])) == LK_OK);
-    lk_client_t *client;
-    require(lk_connect_config(config, &client) == LK_OK);
-    lk_config_free(config);
+    require(argc == 2, "usage", "range_lock URL|CONFIG_FILE");
+    lk_client_t *client = connect_to(argv[1]);
     const lk_type_t *type;
-    require(lk_type_register(client, &byte_range, &type) == LK_OK);
+    check(lk_type_register(client, &byte_range, &type));
 
     static const char *const wanted[][2] = {
         {"write", "0-4096"},   {"read", "4000-5000"},  {"read", "4096-8192"},
@@ -72,7 +52,8 @@ int main(int argc, char **argv)
     for (size_t i = 0; i < count; i++)
         holds[i] = try_range(type, wanted[i][0], wanted[i][1]);
     for (size_t i = 0; i < count; i++)
-        require(holds[i] == NULL || lk_release(holds[i]) == LK_OK);
+        if (holds[i] != NULL)
+            check(lk_release(holds[i]));
 
     lk_close(client);
     return EXIT_SUCCESS;
