@@ -1,9 +1,13 @@
 #include "core/group.h"
 
+#include "base/backoff.h"
 #include "core/line.h"
 #include "core/release.h"
 
 #include <string.h>
+
+#define FIRST_PATIENCE LK_SECOND
+#define LONGEST_PATIENCE (3600 * LK_SECOND)
 
 typedef struct part {
     lk_request_t request;
@@ -19,6 +23,8 @@ typedef struct attempt {
     lk_done_cb done;       /* NULL if the caller blocks */
     size_t first;          /* the round in progress is the parts from here ... */
     size_t end;            /* ... up to here */
+    bool tries_only;
+    unsigned joint_waits; /* rounds so far in which several parts on one name queued */
     atomic_size_t pending;
     lk_future_t result;
     size_t count;
@@ -59,6 +65,7 @@ static attempt_t *attempt_new(lk_hold_t *whole, const lk_terms_t *terms, lk_done
         part->listed_at = member->listed_at;
     }
     attempt->end = attempt->count;
+    attempt->tries_only = attempt->count > 1;
     return attempt;
 }
 
@@ -101,7 +108,7 @@ static lk_client_t *start_round(attempt_t *attempt)
     for (size_t i = first; i < end; i++) {
         lk_request_t *request = &attempt->parts[i].request;
         locked = lk_client_switch(locked, request->future.client);
-        request->tries_only = end - first > 1 || shares_name_with_previous(attempt, i);
+        request->tries_only = attempt->tries_only;
         lk_request_start(request);
     }
     return locked;
@@ -130,12 +137,13 @@ static size_t first_lacking(const attempt_t *attempt)
     return index;
 }
 
-/* A try that is stuck behind others who wait for another part is freed when that one is given up.
- */
-static bool may_pass_with_time(const lk_request_t *request)
+static bool may_pass_with_time(const attempt_t *attempt, const lk_request_t *request)
 {
     const lk_status_t status = request->future.status;
-    return request->tries_only &&
+    if (attempt->part_terms.wait_until < attempt->terms.wait_until)
+        return status == LK_TIMEOUT || status == LK_UNAVAILABLE;
+    /* One that is stuck behind others who wait for another part is freed when that is given up. */
+    return attempt->tries_only &&
            (status == LK_TIMEOUT || (status == LK_DEADLOCK && request->waits_indirectly));
 }
 
@@ -157,12 +165,13 @@ static void deliver(attempt_t *attempt)
         lk_hold_t *hold = attempt->parts[i].request.hold;
         whole->members[attempt->parts[i].listed_at] = hold;
     }
+    const bool at_once = attempt->count == 1 || (attempt->first == 0 && attempt->tries_only);
     const lk_time_t now = lk_now();
     lk_client_t *locked = NULL;
     for (size_t i = 0; i < attempt->count; i++) {
         lk_hold_t *hold = attempt->parts[i].request.hold;
         locked = lk_client_switch(locked, lk_lock_client(hold->lock));
-        if (options->lease_ms > 0 && i < attempt->first)
+        if (options->lease_ms > 0 && !at_once)
             restart_limit(hold, now);
         hold->whole = options->on_lost != NULL ? whole : NULL;
         lk_hold_deliver(hold, options);
@@ -170,25 +179,33 @@ static void deliver(attempt_t *attempt)
     lk_client_switch(locked, NULL);
 }
 
-/* Plans to wait for one part, as the first on its name. Holding a later part meanwhile, or another
- * on that name, could close a cycle. */
-static void fall_back_to(attempt_t *attempt, size_t index)
+/* Plans the round for a part. Holding a later one while waiting for it could close a cycle. */
+static void plan_for(attempt_t *attempt, size_t lacking, lk_time_t now)
 {
-    size_t first = index;
-    while (shares_name_with_previous(attempt, first))
+    size_t first = lacking;
+    size_t end = lacking + 1;
+    /* A try beside its fellows on the name shows whether one of those is what is in its way. */
+    const bool just_tried = attempt->first == lacking && attempt->end == end;
+    attempt->tries_only = shares_name_with_previous(attempt, lacking) && !just_tried;
+    while (!attempt->tries_only && shares_name_with_previous(attempt, first))
         first--;
+    while (!attempt->tries_only && end < attempt->count && shares_name_with_previous(attempt, end))
+        end++;
+    if (end - first > 1) {
+        const lk_time_t patience =
+            lk_backoff(FIRST_PATIENCE, LONGEST_PATIENCE, attempt->joint_waits++, (uint64_t)now);
+        attempt->part_terms.wait_until = MIN(attempt->terms.wait_until, now + patience);
+    }
     release_parts(attempt, first, 0);
-    const part_t wanted = attempt->parts[index];
-    attempt->parts[index] = attempt->parts[first];
-    attempt->parts[first] = wanted;
     attempt->first = first;
+    attempt->end = end;
 }
 
 /* `lacking` is the first part's hold that cannot be relied on, or NULL if that part has none. */
 static void explain_time_running_out(lk_future_t *result, const lk_hold_t *lacking)
 {
     const bool in_doubt = lacking != NULL && lk_hold_check(lacking) == LK_UNAVAILABLE;
-    if (!in_doubt && result->status == LK_TIMEOUT)
+    if (!in_doubt && (result->status == LK_TIMEOUT || result->status == LK_UNAVAILABLE))
         return;
     g_free(result->message);
     result->status = in_doubt ? LK_UNAVAILABLE : LK_TIMEOUT;
@@ -207,13 +224,14 @@ static bool plan_round(attempt_t *attempt)
         lk_request_t *request = &attempt->parts[i].request;
         lk_request_settle(request);
         if (request->future.status != LK_OK && !hopeless) {
-            hopeless = !may_pass_with_time(request);
+            hopeless = !may_pass_with_time(attempt, request);
             g_free(result->message);
             result->status = request->future.status;
             result->message = g_steal_pointer(&request->future.message);
         }
         g_clear_pointer(&request->future.message, g_free);
     }
+    attempt->part_terms.wait_until = attempt->terms.wait_until;
 
     const size_t lacking = first_lacking(attempt);
     if (lacking == attempt->count) {
@@ -224,11 +242,7 @@ static bool plan_round(attempt_t *attempt)
     const lk_time_t give_up_at = lk_line_give_up_at(&attempt->parts[0].request);
     const bool advancing = result->status == LK_OK && lacking == attempt->end;
     if (!hopeless && now < (advancing ? give_up_at : attempt->terms.wait_until)) {
-        if (advancing)
-            attempt->first = lacking;
-        else
-            fall_back_to(attempt, lacking);
-        attempt->end = attempt->first + 1;
+        plan_for(attempt, lacking, now);
         return true;
     }
     if (!hopeless)

@@ -1,8 +1,9 @@
 /* Taking several locks, all or none. They are first tried together; failing that, they are taken
  * one by one in the order that every process agrees on, and checked again at the end.
  *
- * No order keeps claims on one name, such as byte ranges, from crossing. So of those only one is
- * ever waited for, with none of the others held; the rest are then tried. */
+ * No order keeps claims on one name, such as byte ranges, from crossing. So those queue together,
+ * where they stand side by side. Should others come between them, as they can in a cluster, a cycle
+ * is broken by queueing afresh after a wait that doubles each time. */
 #ifndef LK_CORE_GROUP_H
 #define LK_CORE_GROUP_H
 

@@ -116,10 +116,46 @@ TEST_F(Multi, CrossingClaimsOnOneNameDoNotDeadlock)
     EXPECT_OK(loser.release());
 }
 
+TEST_F(Multi, ContendedClaimsOnOneNameAllGetThrough)
+{
+    Lock crossing[] = {Lock(ranges(client, "10-20", "5-8")), Lock(ranges(client, "1-6", "15-30"))};
+    std::atomic<int> inside{0};
+    in_parallel(6, [&](int thread) {
+        for (int round = 0; round < 10; round++) {
+            ASSERT_OK(lk_trylock(crossing[thread % 2], TEST_PATIENCE_MS));
+            EXPECT_EQ(inside++, 0);
+            std::this_thread::yield();
+            inside--;
+            EXPECT_OK(lk_unlock(crossing[thread % 2]));
+        }
+    });
+}
+
+// The first range is held early, and given up again when the wait for the second goes on.
+TEST_F(Multi, ClaimsOnOneNameQueueAfreshToBreakACycle)
+{
+    const lk_type_t *type = registered(rival, range_def());
+    ASSERT_OK(lk_lock(Lock(lk_custom_new(type, "it", "write", "25-30"))));
+    Pending waiter(Lock(ranges(client, "0-10", "20-30")));
+    ASSERT_TRUE(await_queue(server, "HHW"));
+    Lock first(lk_custom_new(type, "it", "write", "0-5"));
+    EXPECT_OK(Hold(first).release());
+    EXPECT_FALSE(waiter.done());
+    EXPECT_OK(lk_unlock(Lock(lk_custom_new(type, "it", "write", "25-30"))));
+    EXPECT_OK(waiter.release());
+}
+
 TEST_F(Multi, MembersThatConflictWithEachOtherAreADeadlock)
 {
-    EXPECT_STATUS(lk_lock(Lock(ranges(client, "0-10", "5-15"))), LK_DEADLOCK);
-    EXPECT_EQ(server.integer("DBSIZE"), 0);
+    Lock overlapping(ranges(client, "0-10", "5-15"));
+    EXPECT_STATUS(lk_lock(overlapping), LK_DEADLOCK);
+
+    Hold other(Lock(handle(rival, "rule")));
+    Pending waiter(overlapping);
+    ASSERT_TRUE(await_queue(server, "HWW"));
+    EXPECT_OK(other.release());
+    EXPECT_STATUS(waiter.status(), LK_DEADLOCK);
+    EXPECT_TRUE(await_no_keys(server));
 }
 
 TEST_F(Multi, TenUncontendedTakeOneRoundTripEachWay)
