@@ -1,5 +1,6 @@
 // Several lives share a fake store over a network that delays, drops and repeats, while their
 // processes freeze and the store's clock runs fast. The promises are checked at every step.
+#include "api/api.h"
 #include "core/fake_store.h"
 
 #include <map>
@@ -231,17 +232,17 @@ private:
 // --gtest_random_seed=N gives other runs.
 TEST(ClaimLife, SharedStoreKeepsExclusionAndTokenOrderUnderFaults)
 {
-    constexpr unsigned runs = 100;
+    constexpr int runs = 100 / api::slowdown;
     Tally tally;
-    for (unsigned run = 0; run < runs && !HasFailure(); run++) {
+    for (int run = 0; run < runs && !HasFailure(); run++) {
         const unsigned seed = GTEST_FLAG_GET(random_seed) * runs + run;
         SCOPED_TRACE(seed);
         Simulation(seed, tally).run();
     }
-    EXPECT_GT(tally.grants, 3000);
-    EXPECT_GT(tally.grants_by_message, 500);
-    EXPECT_GT(tally.losses, 100);
-    EXPECT_GT(tally.undone, 100);
+    EXPECT_GT(tally.grants, 30 * runs);
+    EXPECT_GT(tally.grants_by_message, 5 * runs);
+    EXPECT_GT(tally.losses, runs);
+    EXPECT_GT(tally.undone, runs);
 }
 
 } // namespace

@@ -104,6 +104,19 @@ TEST_F(Cpp, GuardUnlocksOnlyWhatItTook)
     EXPECT_STATUS(busy.check(), LK_NOT_OWNER);
 }
 
+TEST_F(Cpp, GuardNeverReturnsAnothersPermits)
+{
+    const latchkey::lockable pool(lk_semaphore_new(own, "it", 2));
+    {
+        latchkey::guard first(pool);
+        latchkey::guard second(pool);
+        EXPECT_STATUS(first.unlock(), LK_NOT_OWNER);
+        EXPECT_OK(second.check());
+        EXPECT_EQ(queue(server), "HH");
+    }
+    EXPECT_EQ(queue(server), "");
+}
+
 TEST_F(Cpp, FailuresOtherThanBusyThrow)
 {
     EXPECT_STATUS(thrown([] { latchkey::client bad("nonsense"); }), LK_INVALID);

@@ -1,3 +1,4 @@
+#include "topology/support.h"
 #include "types/types.h"
 
 using namespace api;
@@ -161,6 +162,23 @@ TEST_F(Latch, ForgottenInARestartIsNotTakenForOpen)
     ASSERT_TRUE(await_listeners(server, 1));
     test_server_restart(server, TEST_RESTART_EMPTY);
     EXPECT_STATUS(waiter.join(), LK_LOST);
+}
+
+TEST(LatchInACluster, WakesAWaiterOnEachShard)
+{
+    topology::Deployment cluster(topology::sharded(2, 0));
+    topology::Client counting(cluster.url("timeout_ms=10000"));
+    topology::Client waiter(cluster.url("timeout_ms=10000"));
+    for (const char *name : {"{a}", "{b}"}) {
+        Gate gate(counting, name);
+        ASSERT_OK(lk_latch_arm(gate, 1));
+        Task wait([&] { return Gate(waiter, name).wait(waiting(TEST_PATIENCE_MS)); });
+        const topology::Node shard = cluster.primary(name);
+        EXPECT_TRUE(eventually([&] { return shard.info("pubsubshard_channels") > 0; }));
+        gate.count_down();
+        EXPECT_OK(wait.join());
+        EXPECT_EQ(shard.calls("spublish"), 1);
+    }
 }
 
 TEST_F(Latch, RefusesBadInput)
