@@ -133,7 +133,7 @@ static int compare_times(const void *a, const void *b)
 
 static int measure(const load_t *load, lk_client_t *client, int64_t length_ms, result_t *result)
 {
-    g_autofree worker_t *workers = g_new0(worker_t, load->threads);
+    worker_t *workers = g_new0(worker_t, load->threads);
     round_t round = {.code = prepare(workers, load, client)};
     const int64_t spent_ms = round.code == 0 ? run_round(&round, workers, load, length_ms) : 0;
 
@@ -143,6 +143,7 @@ static int measure(const load_t *load, lk_client_t *client, int64_t length_ms, r
         lk_lock_free(workers[i].lock);
         lk_close(workers[i].own_client);
     }
+    g_free(workers);
     g_array_sort(times, compare_times);
     if (times->len > 0)
         *result = (result_t){(int64_t)round.cycles * 1000 / MAX(spent_ms, 1),

@@ -28,6 +28,7 @@ typedef struct cli_globals {
     char *url;
     char *config;
     gboolean json;
+    gboolean version;
 } cli_globals_t;
 
 extern cli_globals_t cli_globals;

@@ -13,7 +13,7 @@ static struct {
     gboolean shared, exclusive, nonblock, verbose, ignored;
     char *wait, *busy_code, *script, *keep, *kill_after, *label;
     char *type, *permits, *take, *stripes, *key;
-    char **also;
+    GPtrArray *also;
 } given;
 
 typedef struct plan {
@@ -69,6 +69,8 @@ static bool read_plan(plan_t *plan)
         return false;
     if (given.keep != NULL && given.also != NULL)
         return refuse("--keep is for one lock, so it does not go with --also");
+    if (given.also != NULL && given.also->len >= LK_MULTI_MAX)
+        return refuse("at most " G_STRINGIFY(LK_MULTI_MAX) " locks can be taken at once");
     if (given.nonblock)
         wanted->options.wait_ms = 0;
     wanted->options.permits = (unsigned)take;
@@ -150,6 +152,18 @@ static int run(char **operands)
     return run_locked(&plan, argv);
 }
 
+/* glib's own arrays would keep only the names on one side of the first. */
+static gboolean add_name(const char *option, const char *name, void *data, GError **error)
+{
+    (void)option;
+    (void)data;
+    (void)error;
+    if (given.also == NULL)
+        given.also = g_ptr_array_new();
+    g_ptr_array_add(given.also, g_strdup(name));
+    return TRUE;
+}
+
 #define ALIAS(name, letter, kind, variable)                                                        \
     {                                                                                              \
         name, letter, G_OPTION_FLAG_HIDDEN, kind, variable, NULL, NULL                             \
@@ -168,8 +182,8 @@ static const GOptionEntry options[] = {
     CLI_VALUE("take", 0, &given.take, "N", "Take N of the permits (default: 1)"),
     CLI_VALUE("stripes", 0, &given.stripes, "N", "A striped lock of N stripes"),
     CLI_VALUE("key", 0, &given.key, "KEY", "Take the stripe of this key"),
-    {"also", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &given.also, "Take this lock too, all or none",
-     "NAME"},
+    {"also", 0, G_OPTION_FLAG_FILENAME, G_OPTION_ARG_CALLBACK, add_name,
+     "Take this lock too, all or none", "NAME"},
     CLI_VALUE("label", 0, &given.label, "TEXT", "For operators (default: the program's name)"),
     CLI_VALUE("kill-after", 0, &given.kill_after, "SECONDS", "From TERM to KILL (default: 3)"),
     CLI_FLAG("verbose", 0, &given.verbose, "Say whom it waits for, and how long it took"),

@@ -28,12 +28,12 @@ static bool note_occupant(const lk_claim_info_t *claim, void *data)
 
 static const char *name_at(const cli_wanted_t *wanted, size_t index)
 {
-    return index == 0 ? wanted->name : wanted->also[index - 1];
+    return index == 0 ? wanted->name : wanted->also->pdata[index - 1];
 }
 
 static size_t count_names(const cli_wanted_t *wanted)
 {
-    return 1 + (wanted->also != NULL ? g_strv_length(wanted->also) : 0);
+    return 1 + (wanted->also != NULL ? wanted->also->len : 0);
 }
 
 static void tell_who(lk_client_t *client, const cli_wanted_t *wanted, const char *verb)
@@ -110,19 +110,20 @@ typedef enum finding {
 static finding_t fit_in(lk_client_t *client, const char *name, bool shared, cli_lock_type_t *type)
 {
     occupants_t seen = {0};
+    const lk_status_t status = lk_inspect(client, name, note_occupant, &seen);
+    const char *in_use_as = seen.first != NULL ? seen.first->type : "";
+    const bool fair = strcmp(in_use_as, "fair") == 0;
     finding_t finding = WORTH_A_TRY;
-    if (lk_inspect(client, name, note_occupant, &seen) != LK_OK)
-        finding = HOPELESS;
-    else if (seen.first == NULL)
+    if (status == LK_OK && seen.first == NULL)
         *type = shared ? CLI_READ : CLI_MUTEX;
-    else if (strcmp(seen.first->type, "rwlock") == 0)
+    else if (strcmp(in_use_as, "rwlock") == 0)
         *type = shared ? CLI_READ : CLI_WRITE;
-    else if (strcmp(seen.first->type, "mutex") != 0 && strcmp(seen.first->type, "fair") != 0)
+    else if (strcmp(in_use_as, "mutex") != 0 && !fair)
         finding = HOPELESS;
     else if (shared)
         finding = KEPT_OUT;
     else
-        *type = strcmp(seen.first->type, "fair") == 0 ? CLI_FAIR : CLI_MUTEX;
+        *type = fair ? CLI_FAIR : CLI_MUTEX;
     cli_claim_free(seen.first);
     return finding;
 }
@@ -131,7 +132,7 @@ static lk_status_t acquire_by(lk_client_t *client, const cli_wanted_t *wanted, i
                               lk_hold_t **out)
 {
     const size_t count = count_names(wanted);
-    g_autofree cli_lock_type_t *types = g_new(cli_lock_type_t, count);
+    cli_lock_type_t types[LK_MULTI_MAX];
     for (size_t i = 0; i < count; i++)
         types[i] = wanted->type;
     for (int surprises = wanted->type > CLI_SHARED ? SURPRISES : 0;; surprises++) {

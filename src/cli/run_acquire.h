@@ -18,10 +18,10 @@ typedef enum cli_lock_type {
 typedef struct cli_wanted {
     cli_lock_type_t type;
     const char *name;
-    char **also;     /* more names, or NULL */
-    unsigned count;  /* of permits or stripes */
-    const char *key; /* for a stripe */
-    bool tells;      /* says whom it waits for */
+    const GPtrArray *also; /* fewer than LK_MULTI_MAX more names, or NULL */
+    unsigned count;        /* of permits or stripes */
+    const char *key;       /* for a stripe */
+    bool tells;            /* says whom it waits for */
     lk_options_t options;
 } cli_wanted_t;
 

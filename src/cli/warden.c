@@ -29,7 +29,7 @@ static _Noreturn void become_program(const watch_t *watch, pid_t warden, int err
 {
     const cli_program_t *program = watch->program;
     prctl(PR_SET_PDEATHSIG, SIGKILL);
-    if (getppid() == warden && setpgid(0, watch->group) == 0) {
+    if (getppid() == warden && (!program->own_group || setpgid(0, 0) == 0)) {
         sigprocmask(SIG_SETMASK, &program->mask, NULL);
         execvpe(program->argv[0], program->argv, program->environment);
     }
@@ -46,8 +46,8 @@ static int start_program(watch_t *watch)
         return errno;
     if (watch->child == 0)
         become_program(watch, warden, errors[1]);
-    if (watch->program->own_group)
-        watch->group = watch->child;
+    watch->group = watch->program->own_group ? watch->child : getpgrp();
+    setpgid(0, 0); /* so that what kills the command's group spares the warden */
     close(errors[1]);
     int error = 0;
     if (read(errors[0], &error, sizeof error) > 0)
@@ -138,7 +138,7 @@ static void keep_watch(watch_t *watch)
     }
 }
 
-/* Under a name and in a group of its own, so that what kills the command by either spares it. */
+/* Under a name of its own, so that killing the command by name spares it. */
 static _Noreturn void become_warden(watch_t *watch)
 {
     sigset_t signals;
@@ -146,8 +146,6 @@ static _Noreturn void become_warden(watch_t *watch)
     sigprocmask(SIG_SETMASK, &signals, NULL);
     sigemptyset(&signals);
     sigaddset(&signals, SIGCHLD);
-    watch->group = watch->program->own_group ? 0 : getpgrp();
-    setpgid(0, 0);
     prctl(PR_SET_NAME, "lk-warden");
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     watch->deaths = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);

@@ -81,7 +81,7 @@ static lk_status_t finish_target(lk_walk_t *walk, lk_target_t *target, lk_call_t
 
 lk_status_t lk_walk_targets(lk_walk_t *walk, lk_target_t *targets, size_t count)
 {
-    g_autofree lk_call_t *calls = g_new(lk_call_t, MIN(count, WAVE));
+    lk_call_t *calls = g_new(lk_call_t, MIN(count, WAVE));
     lk_status_t status = LK_OK;
     for (size_t first = 0; first < count && status == LK_OK && !walk->stopped; first += WAVE) {
         const size_t width = MIN(count - first, WAVE);
@@ -96,6 +96,7 @@ lk_status_t lk_walk_targets(lk_walk_t *walk, lk_target_t *targets, size_t count)
             }
         }
     }
+    g_free(calls);
     return status;
 }
 
@@ -152,7 +153,7 @@ static lk_status_t walk_page(scan_t *scan, const lk_call_t *page)
         return lk_fail(LK_UNAVAILABLE, "Redis sent a malformed reply to SCAN");
     *(char *)mempcpy(scan->cursor, cursor.at, cursor.left) = '\0';
 
-    g_autofree lk_target_t *targets = g_new(lk_target_t, keys.left / 4 + 1);
+    lk_target_t *targets = g_new(lk_target_t, keys.left / 4 + 1);
     size_t count = 0;
     while (keys.left > 0 && !keys.broken) {
         const char *name = new_name(scan, lk_wire_text(&keys, 4));
@@ -162,6 +163,7 @@ static lk_status_t walk_page(scan_t *scan, const lk_call_t *page)
     const lk_status_t status = lk_walk_targets(scan->walk, targets, count);
     for (size_t i = 0; i < count; i++)
         g_free((char *)targets[i].name);
+    g_free(targets);
     return status;
 }
 

@@ -4,6 +4,7 @@
 #include "topology/support.h"
 
 #include <list>
+#include <random>
 #include <unistd.h>
 
 namespace cli
@@ -16,6 +17,30 @@ using api::Lock;
 using Cli = Command;
 
 constexpr int usage = 64, denied = 77;
+
+std::string source_path(const std::string &name)
+{
+    const std::string here = __FILE__;
+    const std::string path = here.substr(0, here.rfind("tests/")) + name;
+    return path[0] == '/' ? path : built(path);
+}
+
+std::string source_file(const std::string &name)
+{
+    g_autofree char *text = nullptr;
+    if (!g_file_get_contents(source_path(name).c_str(), &text, nullptr, nullptr))
+        throw std::runtime_error("cannot read " + name);
+    return text;
+}
+
+Arguments matches(const std::string &text, const char *pattern)
+{
+    g_auto(GStrv) parts = g_regex_split_simple(pattern, text.c_str(), G_REGEX_MULTILINE, {});
+    Arguments found;
+    for (guint i = 1; i < g_strv_length(parts); i += 2)
+        found.emplace_back(parts[i]);
+    return found;
+}
 
 TEST_F(Cli, ListShowAndTopNameTheHolderAndTheQueue)
 {
@@ -74,6 +99,24 @@ TEST_F(Cli, TextStaysText)
     EXPECT_EQ(query(json, "it[1].name .. it[1].label"), name + "x\r\ufffd");
 }
 
+TEST_F(Cli, NoBytesInANameCanBreakALineOrTheJson)
+{
+    std::mt19937 random(6);
+    std::list<Hold> holds;
+    while (holds.size() < 200) {
+        std::string name = std::to_string(holds.size()) + ":";
+        for (size_t left = random() % 40; left > 0; left--)
+            name += static_cast<char>(1 + random() % 255);
+        holds.emplace_back(Lock(client, name));
+    }
+    const std::string table = latchkey({"list"}).out;
+    const std::string json = latchkey({"list", "--json"}).out;
+    EXPECT_EQ(query(json, "#it"), "200");
+    ASSERT_TRUE(g_utf8_validate((table + json).c_str(), -1, nullptr));
+    EXPECT_EQ(matches(table, "(\\p{Cc})"), Arguments(201, "\n"));
+    EXPECT_EQ(matches(json, "(\\p{Cc})"), Arguments(202, "\n"));
+}
+
 TEST_F(Cli, UnlockNeedsForceAndCanNameATicket)
 {
     const Hold hold(lock);
@@ -117,30 +160,6 @@ TEST_F(Cli, NoOutputShowsAPassword)
         EXPECT_NE(result.code, 0);
         EXPECT_FALSE(contains(result.out + result.err, "s3cret")) << result.err;
     }
-}
-
-std::string source_path(const std::string &name)
-{
-    const std::string here = __FILE__;
-    const std::string path = here.substr(0, here.rfind("tests/")) + name;
-    return path[0] == '/' ? path : built(path);
-}
-
-std::string source_file(const std::string &name)
-{
-    g_autofree char *text = nullptr;
-    if (!g_file_get_contents(source_path(name).c_str(), &text, nullptr, nullptr))
-        throw std::runtime_error("cannot read " + name);
-    return text;
-}
-
-Arguments matches(const std::string &text, const char *pattern)
-{
-    g_auto(GStrv) parts = g_regex_split_simple(pattern, text.c_str(), G_REGEX_MULTILINE, {});
-    Arguments found;
-    for (guint i = 1; i < g_strv_length(parts); i += 2)
-        found.emplace_back(parts[i]);
-    return found;
 }
 
 TEST(CliHelp, TheManPageAndTheCompletionKnowEveryCommandAndOption)

@@ -153,6 +153,7 @@ TEST_F(CliRun, TakesEveryTypeOfLock)
     const Hold member(Lock(client, "b"));
     EXPECT_EQ(try_run({"--also=a"}), 0);
     EXPECT_EQ(try_run({"--also=a", "--also=b"}), busy);
+    EXPECT_EQ(latchkey({"run", "-n", "--also=b", "stock", "--also=a", "true"}).code, busy);
 }
 
 TEST_F(CliRun, KeepOutlastsAProgramThatRan)
