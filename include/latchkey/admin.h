@@ -71,6 +71,8 @@ typedef struct lk_server_info {
     const char *lacking;   /* optional commands that the ACL denies this user, each after a space */
     int64_t round_trip_us; /* the quickest of several; -1 if it would not tell the time */
     int64_t clock_offset_us; /* how far its clock is ahead of this host's */
+    bool survives_restart;   /* this client's holds do, given its format and `restart_grace_ms` */
+    bool waits_for_replicas; /* false with `replica_acks=0` */
 } lk_server_info_t;
 
 typedef void (*lk_server_cb)(const lk_server_info_t *server, void *user_data);

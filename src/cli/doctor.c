@@ -131,16 +131,20 @@ static void check_memory(exam_t *exam)
 
 static void check_persistence(exam_t *exam)
 {
+    const char *log = number(exam, "aof_enabled") != 0 ? "on" : "off";
     if (is(exam, "aof_last_write_status", "err") || is(exam, "rdb_last_bgsave_status", "err"))
         find(exam, "persistence", WARNING,
              "Redis refuses writes while it cannot save, so locks are not granted or renewed.\n"
              "See its log, and check its disk.",
              "the last write to disk failed");
+    else if (exam->server->survives_restart)
+        find(exam, "persistence", FINE, "",
+             "append-only file %s; after a restart, holders put their claims back", log);
     else
-        find(exam, "persistence", FINE,
-             "Safe across a restart: holders put their claims back within restart_grace_ms.\n"
-             "With no grace, as in the plain and redisson formats, use appendfsync always.",
-             "append-only file %s", number(exam, "aof_enabled") != 0 ? "on" : "off");
+        find(exam, "persistence", WARNING,
+             "A restart that forgets a lock gives it a second holder. Use format=native with\n"
+             "restart_grace_ms above 0, or else appendonly yes and appendfsync always.",
+             "append-only file %s, and this client has no restart grace", log);
 }
 
 static void check_replicas(exam_t *exam)
@@ -159,12 +163,16 @@ static void check_replicas(exam_t *exam)
         find(exam, "replicas", WARNING,
              "Grants may stall, since they wait for a majority. Check the replicas' logs.",
              "only %" PRId64 " of %" PRId64 " are online", online, count);
+    else if (count > 0 && !exam->server->waits_for_replicas)
+        find(exam, "replicas", WARNING,
+             "A failover can give a lock to two holders. Leave replica_acks at auto.",
+             "%" PRId64 " online, but this client waits for none", online);
+    else if (count > 0)
+        find(exam, "replicas", FINE, "",
+             "%" PRId64 " online; grants wait for replicas, to survive a failover", online);
     else
-        find(exam, "replicas", FINE,
-             count == 0 ? "While this server is down, it grants and renews nothing."
-                        : "A grant waits for a majority, so it survives a failover; with\n"
-                          "replica_acks=0 it would not.",
-             "%" PRId64 " online", online);
+        find(exam, "replicas", FINE, "",
+             "none; while this server is down, it grants and renews nothing");
 }
 
 static void check_access(exam_t *exam)
@@ -263,7 +271,12 @@ static int doctor(char **operands)
     exam_t exam = {.out = out};
     const lk_status_t status = lk_examine(client, examine, &exam);
     if (status != LK_OK)
-        examine(&(lk_server_info_t){"", status, lk_last_error(), "", "", -1, 0}, &exam);
+        examine(&(lk_server_info_t){.address = "",
+                                    .status = status,
+                                    .problem = lk_last_error(),
+                                    .info = "",
+                                    .round_trip_us = -1},
+                &exam);
 
     const unsigned failures = exam.counts[FAILURE];
     const unsigned warnings = exam.counts[WARNING];

@@ -1,5 +1,6 @@
 /* Preparing servers and examining them. */
 #include "core/admin_walk.h"
+#include "store/format.h"
 #include "store/wire.h"
 #include "topology/probe.h"
 
@@ -176,12 +177,16 @@ lk_status_t lk_examine(lk_client_t *client, lk_server_cb each, void *user_data)
     tour_t tour;
     const lk_status_t status = begin_tour(client, &tour);
     for (size_t shard = 0; shard < tour.count; shard++) {
+        const lk_settings_t *settings = &client->settings;
         char address[LK_ADDRESS_TEXT_SIZE];
         rights_t rights;
         lk_server_info_t server = {
             .address = lk_address_text(&tour.addresses[shard], address),
             .status = check_shard(client, shard, tour.prefix, &rights),
             .round_trip_us = -1,
+            .survives_restart =
+                lk_format_of(settings->format)->survives_restart && settings->restart_grace_ms > 0,
+            .waits_for_replicas = settings->replica_acks != 0,
         };
         const lk_error_t verdict = *lk_thread_error();
         g_autofree char *info = visit_server(client, &tour.addresses[shard], &server);

@@ -197,14 +197,15 @@ TEST_F(Cli, InstallPrintsTheDocumentedRuleAndItWorks)
     ASSERT_TRUE(ended(result, 0, {"+fcall"}));
     EXPECT_TRUE(contains(source_file("doc/deployment.md"), "```\n" + result.out + "```\n"));
 
-    for (const char *settings : {"prefix=a%20[b]*:", "format=plain&database=2"}) {
+    for (const char *settings :
+         {"prefix=a%20[b]*:", "format=plain&database=2", "format=redisson&prefix=r:"}) {
         server.command("ACL DELUSER app");
         for (const std::string &line :
              matches(cli::latchkey(url(settings), {"install"}).out, "(.+)"))
             EXPECT_EQ(server.command(line.c_str()), "OK");
         const std::string as_app = url(settings) + "&user=app&password=PASSWORD";
         EXPECT_TRUE(ended(cli::latchkey(as_app, {"run", "a", "true"}), 0));
-        EXPECT_TRUE(ended(cli::latchkey(as_app, {"doctor"}), 0, {"0 warnings", "function|load"}));
+        EXPECT_TRUE(ended(cli::latchkey(as_app, {"doctor"}), 0, {"ok    acl", "function|load"}));
     }
 }
 
@@ -213,6 +214,8 @@ TEST_F(Cli, DoctorExplainsAServerThatConnectingRefuses)
     EXPECT_TRUE(ended(latchkey({"doctor"}), 0,
                       {"version", "latency", "eviction", "persistence", "replicas", "acl", "clock",
                        "0 failures"}));
+    EXPECT_TRUE(ended(latchkey({"doctor"}), 0, {"WARN  persistence"}));
+    EXPECT_TRUE(ended(cli::latchkey(url("restart_grace_ms=2000"), {"doctor"}), 0, {"0 warnings"}));
     server.command("CONFIG SET maxmemory-policy allkeys-lru");
     EXPECT_TRUE(ended(latchkey({"doctor"}), 0, {"WARN  eviction"}));
     server.command("CONFIG SET maxmemory 100mb");
@@ -278,6 +281,7 @@ TEST(CliTopology, Sentinel)
 {
     const topology::Deployment set(topology::monitored(1));
     expect_to_see_and_mend(set, set.url("timeout_ms=10000"), 1);
+    EXPECT_TRUE(ended(latchkey(set.url("replica_acks=0"), {"doctor"}), 0, {"WARN  replicas"}));
 }
 
 TEST(CliTopology, Cluster)

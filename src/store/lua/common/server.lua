@@ -9,7 +9,9 @@ local function deserted_for()
     if type(info) ~= 'string' or not find(info, 'connected_slaves:0.*repl_backlog_active:1') then
         return 0
     end
-    local seen = concat({ string.match(info, 'sync_full:(%d+).*sync_partial_ok:(%d+).*master_replid:(%x+)') }, ' ')
+    local seen = concat({
+        string.match(info, 'sync_full:(%d+).*sync_partial_ok:(%d+).*master_replid:(%x+)'),
+    }, ' ')
     if seen ~= desertion then
         desertion, deserted_at = seen, now
     end
@@ -43,10 +45,11 @@ end
 
 -- What the format needs of an ACL, as four texts, each after its length: its patterns outside the
 -- prefix, its commands on channels, its commands on keys, and the optional commands that this user
--- lacks. Each has a space before every word. `reaps` is 1 in a cluster. `extra` is a key that a lock
--- could have.
+-- lacks. Each has a space before every word. `reaps` is 1 in a cluster. `extra` is a key that a
+-- lock could have.
 handlers[INFO] = function(_, _, _, _, _, _, sample_key)
     local on_channels, on_keys, lacking = '', '', ''
+    local channel = wake_prefix ~= '' and wake_prefix .. sender or sample_key
     local function try(word, ...)
         if not redis.acl_check_cmd(...) then
             lacking = lacking .. ' ' .. word
@@ -58,9 +61,9 @@ handlers[INFO] = function(_, _, _, _, _, _, sample_key)
     for word in string.gmatch(format.channel_commands or '', '%S+') do
         on_channels = on_channels .. ' ' .. word
         if find(word, 'publish') then
-            try(word, word, wake_prefix .. sender, '')
+            try(word, word, channel, '')
         else
-            try(word, word, wake_prefix .. sender)
+            try(word, word, channel)
         end
     end
     try('wait', 'WAIT', '0', '0')
@@ -70,6 +73,6 @@ handlers[INFO] = function(_, _, _, _, _, _, sample_key)
     local info = redis.pcall('INFO', 'cluster')
     local sharded = type(info) == 'string' and info_number(info, 'cluster_enabled:(%d)') or 0
     local patterns = format.acl_patterns and ' ' .. format.acl_patterns or ''
-    return DONE, 0, 0, sharded, pack('<I4c0I4c0I4c0I4c0', #patterns, patterns, #on_channels, on_channels,
-        #on_keys, on_keys, #lacking, lacking)
+    return DONE, 0, 0, sharded, pack('<I4c0I4c0I4c0I4c0', #patterns, patterns,
+        #on_channels, on_channels, #on_keys, on_keys, #lacking, lacking)
 end

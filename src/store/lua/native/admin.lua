@@ -83,14 +83,14 @@ handlers[SWEEP] = function(key)
     end
     local swept = lock.swept or 0
     claims_left, lock.swept = claims_left - lock.count - 4 * swept, nil
-    local more = lock.count > 0 and life.closed_for == 0 and (lock.sweep_next > 1 or now >= lock.earliest)
-    return DONE, more and 1 or 0, 0, swept
+    local more = lock.count > 0 and (lock.sweep_next > 1 or now >= lock.earliest)
+    return DONE, more and life.closed_for == 0 and 1 or 0, 0, swept
 end
 
 format.commands = {
-    { 'LINDEX', '0' }, { 'LRANGE', '0', '0' }, { 'LPUSH', '' }, { 'RPUSH', '' }, { 'LSET', '0', '' },
-    { 'LINSERT', 'BEFORE', '', '' }, { 'LPOP' }, { 'RPOP' }, { 'LREM', '0', '' }, { 'DEL' },
-    { 'PEXPIREAT', '0' }, { 'PERSIST' },
+    { 'LINDEX', '0' }, { 'LRANGE', '0', '0' }, { 'LPUSH', '' }, { 'RPUSH', '' },
+    { 'LSET', '0', '' }, { 'LINSERT', 'BEFORE', '', '' }, { 'LPOP' }, { 'RPOP' },
+    { 'LREM', '0', '' }, { 'DEL' }, { 'PEXPIREAT', '0' }, { 'PERSIST' },
 }
 format.channel_commands = 'ssubscribe sunsubscribe spublish'
 
