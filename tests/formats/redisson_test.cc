@@ -145,6 +145,14 @@ TEST_F(RedissonFormat, OtherDataIsReportedAndLeftAlone)
     EXPECT_STATUS(probe(writer), LK_MISMATCH);
 }
 
+TEST_F(RedissonFormat, MutexThatARedissonWriterWalksIntoIsLost)
+{
+    Losses losses;
+    Hold hold(lock, losses.watch(renewed(short_lease_ms)));
+    server.command("HSET stock mode write %s:write 1", java_owner);
+    EXPECT_TRUE(losses.await());
+}
+
 TEST_F(RedissonFormat, HolderWithNoTtlIsWaitedFor)
 {
     server.command("HSET stock %s 1", java_owner);
@@ -202,6 +210,18 @@ TEST_F(RedissonFormat, BusyLoopStandsBackOnlyForAListenerAndNeverFailsATry)
     const Listener listener(server, "redisson_lock__channel:{stock}");
     EXPECT_EQ(extra_calls(0), 0);
     EXPECT_GT(extra_calls(LK_FOREVER), 0);
+}
+
+TEST_F(RedissonFormat, ClockThatGoesBackMakesNobodyStandBackForLonger)
+{
+    test_server_restart_with_own_clock(server);
+    const Listener listener(server, "redisson_lock__channel:{stock}");
+    for (int hours = 1; hours <= 3; hours++) {
+        const Stopwatch waited;
+        Hold hold(lock);
+        EXPECT_LT(waited.ms(), slack_ms);
+        test_server_shift_clock(server, int64_t{-3600} * hours);
+    }
 }
 
 TEST_F(RedissonFormat, ReaderRenewsItsMarkerAndShortensNoTtl)
@@ -380,6 +400,20 @@ TEST(RedissonFormatInCluster, TokensRiseWhileTheSlotMigrates)
         test_deployment_migrate(cluster, "stock", cluster.server(on_first), TEST_MIGRATION_WHOLE);
     }
     EXPECT_TRUE(contest.goes_on());
+}
+
+TEST(RedissonFormatWithReplica, GrantsAndRenewalsCountOnlyOnceItHasThem)
+{
+    const topology::Deployment servers(topology::replicated(1));
+    const topology::Client client(servers.url("format=redisson&replica_acks=1"));
+    const Lock reader(lk_read_new(client, "book"));
+    Losses losses;
+    Hold longer(reader);
+    Hold shorter(reader, losses.watch(renewed(2 * short_lease_ms)));
+    test_server_freeze(servers.replica());
+    EXPECT_STATUS(probe(reader), LK_UNAVAILABLE);
+    EXPECT_STATUS(client.cycle("stock", 0), LK_UNAVAILABLE);
+    EXPECT_TRUE(losses.await());
 }
 
 TEST(RedissonFormatUnderSentinel, HoldAndTokensOutlastAFailover)

@@ -26,7 +26,8 @@ public final class Peer {
 
     private Peer(long leaseMs, String topology, String port) {
         String address = "redis://127.0.0.1:" + port;
-        Config config = new Config().setNettyThreads(2).setThreads(2).setLockWatchdogTimeout(leaseMs);
+        Config config = new Config().setNettyThreads(2).setThreads(2);
+        config.setLockWatchdogTimeout(leaseMs);
         switch (topology) {
             case "single" -> config.useSingleServer().setAddress(address)
                 .setConnectionMinimumIdleSize(1);
@@ -65,8 +66,8 @@ public final class Peer {
 
     private boolean unlock(String kind, String name) {
         if (kind.equals("plain")) {
-            return client.getScript(StringCodec.INSTANCE).<Long>eval(RScript.Mode.READ_WRITE, RELEASE,
-                RScript.ReturnType.LONG, List.of(name), OWNER) == 1;
+            return client.getScript(StringCodec.INSTANCE).<Long>eval(RScript.Mode.READ_WRITE,
+                RELEASE, RScript.ReturnType.LONG, List.of(name), OWNER) == 1;
         }
         try {
             open(kind, name).unlock();
@@ -76,7 +77,8 @@ public final class Peer {
         }
     }
 
-    private long count(String kind, String name, Path file) throws IOException, InterruptedException {
+    private long count(String kind, String name, Path file)
+        throws IOException, InterruptedException {
         long cycles = 0;
         for (; !Files.exists(Path.of(file + ".stop")); cycles++) {
             lock(kind, name);
@@ -105,7 +107,8 @@ public final class Peer {
     public static void main(String[] arguments) {
         try {
             Peer peer = new Peer(Long.parseLong(arguments[0]), arguments[1], arguments[2]);
-            var input = new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8));
+            var input =
+                new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8));
             System.out.println("ready");
             for (String line; (line = input.readLine()) != null;) {
                 System.out.println(peer.serve(line.split(" ")));

@@ -78,13 +78,14 @@ handlers[ACQUIRE] = function(key, flags, _, lease, _, body, _, _, counter)
     return busy(ttl, lease)
 end
 
+-- Redisson's read/write lock takes a held mutex for free, and its holder has then lost it.
 handlers[RENEW] = function(key, _, ticket, lease, _, body)
-    local id = sub(body, ID_FROM, ID_TO)
-    local _, held = look_up(key, id)
-    if not held then
+    local id, wanted = sub(body, ID_FROM, ID_TO), string.byte(body, 2)
+    local mode, held = look_up(key, id)
+    if not held or (mode and wanted == EXCLUSIVE) then
         return MISSING
     end
-    keep(key, id, held, string.byte(body, 2), lease)
+    keep(key, id, held, wanted, lease)
     return DONE, ticket
 end
 

@@ -30,7 +30,9 @@ local function pause_before(key, flags)
     local run = runs[key]
     if not run or band(flags, TRY) ~= 0 then
         return nil
-    elseif now < run.released_at or now > run.released_at + IDLE_MS then
+    end
+    local clock_went_back = run.since > now + LONGEST_PAUSE_MS
+    if clock_went_back or now > run.released_at + IDLE_MS then
         runs[key], run_count = nil, run_count - 1
         return nil
     end
