@@ -13,7 +13,7 @@
 #include <inttypes.h>
 
 enum {
-    WAIT_MS = 2000,
+    WAIT_MS = 5000,
     HTTP_CONFLICT = 409
 };
 

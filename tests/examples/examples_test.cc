@@ -233,7 +233,9 @@ TEST_F(Examples, HttpServerGoesOnServingWhileAnOrderWaits)
 
     Hold busy(Lock(client, "orders/1"));
     const Caller waiting(port, post("1"));
+    ASSERT_TRUE(await_claims(server, 2));
     EXPECT_TRUE(contains(Caller(port, post("2")).read(), "\r\n\r\ntoken "));
+    EXPECT_EQ(claims(server), 2);
     EXPECT_TRUE(contains(waiting.read(), " 409 "));
     EXPECT_TRUE(contains(Caller(port, post(std::string(LK_NAME_MAX, 'x'))).read(), " 400 "));
     EXPECT_TRUE(contains(Caller(port, "GET /orders/2 HTTP/1.0\r\n\r\n").read(), " 404 "));
@@ -241,6 +243,7 @@ TEST_F(Examples, HttpServerGoesOnServingWhileAnOrderWaits)
     EXPECT_TRUE(contains(metrics, "\nlatchkey_timeouts_total{type=\"mutex\"} 1\n"));
     EXPECT_TRUE(contains(metrics, "\nlatchkey_hold_seconds_count{type=\"mutex\"} 1\n"));
 
+    ASSERT_TRUE(await_claims(server, 1));
     const Caller cut_short(port, post("1"));
     ASSERT_TRUE(await_claims(server, 2));
     EXPECT_EQ(stop(http), 0);
