@@ -209,8 +209,8 @@ static lk_status_t lock_group(lk_lock_t *lock, const lk_terms_t *terms)
 {
     const lk_group_t *group = lock->group;
     lk_hold_t *whole = lk_hold_new_whole(lock);
-    g_autofree lk_extra_t *tickets = g_new0(lk_extra_t, group->count);
-    g_autofree bool *fresh = g_new0(bool, group->count);
+    lk_extra_t *tickets = g_new0(lk_extra_t, group->count);
+    bool *fresh = g_new0(bool, group->count);
     lk_status_t status = LK_OK;
     for (size_t i = 0; i < group->count && status == LK_OK; i++) {
         const struct lk_member *member = &group->members[i];
@@ -230,6 +230,8 @@ static lk_status_t lock_group(lk_lock_t *lock, const lk_terms_t *terms)
         if (status == LK_OK && fresh[i])
             add_entry(member->lock, lk_hold_ref(whole->members[member->listed_at]));
     }
+    g_free(tickets);
+    g_free(fresh);
     /* A member that the thread already had may have been lost during the wait. */
     if (status == LK_OK && lk_hold_check(whole) == LK_LOST)
         status = LK_LOST;

@@ -84,7 +84,7 @@ static lk_status_t copy_downgrade(lk_type_t *type, const lk_type_def_t *def)
     return LK_OK;
 }
 
-static lk_status_t copy_definition(lk_type_t *type, const lk_type_def_t *def)
+static lk_status_t check_definition(const lk_type_def_t *def)
 {
     if (def == NULL || def->size < sizeof *def)
         return lk_fail(LK_INVALID, "the definition is NULL or its size is not set; start from "
@@ -93,6 +93,13 @@ static lk_status_t copy_definition(lk_type_t *type, const lk_type_def_t *def)
         return lk_fail(LK_INVALID, "a type's name has 1 to %d bytes", LK_TYPE_NAME_MAX);
     if (def->capacity > LK_PERMITS_MAX)
         return lk_fail(LK_INVALID, "a capacity is at most %d", LK_PERMITS_MAX);
+    return LK_OK;
+}
+
+static lk_status_t copy_definition(lk_type_t *type, const lk_type_def_t *def)
+{
+    if (check_definition(def) != LK_OK)
+        return LK_INVALID;
     type->kind.name = g_strdup(def->name);
     type->capacity = def->capacity;
     type->pass_locally = def->pass_locally;

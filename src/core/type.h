@@ -20,7 +20,7 @@ struct lk_type {
  * with the thread's error set, if `client` is NULL. */
 const lk_type_t *lk_type_stock(lk_client_t *client, const lk_type_def_t *def);
 
-void lk_type_free(void *type);
+void lk_type_free(void *data);
 
 /* The mode's number, or -1. */
 int lk_type_mode(const lk_type_t *type, const char *name);

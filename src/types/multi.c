@@ -75,8 +75,9 @@ static bool is_redundant(const lk_group_t *group, size_t index)
 /* A copy without the redundant members, numbered afresh in the order listed. */
 static lk_group_t *collapse(const lk_group_t *sorted)
 {
-    lk_group_t *group = g_malloc0(sizeof *group + sorted->count * sizeof(member_t));
-    g_autofree size_t *kept_before = g_new0(size_t, sorted->count + 1);
+    lk_group_t *group = g_malloc(sizeof *group + sorted->count * sizeof(member_t));
+    group->count = 0;
+    size_t *kept_before = g_new0(size_t, sorted->count + 1);
     for (size_t i = 0; i < sorted->count; i++) {
         if (is_redundant(sorted, i))
             continue;
@@ -88,6 +89,7 @@ static lk_group_t *collapse(const lk_group_t *sorted)
         kept_before[i] += kept_before[i - 1];
     for (size_t i = 0; i < group->count; i++)
         group->members[i].listed_at = kept_before[group->members[i].listed_at];
+    g_free(kept_before);
     return group;
 }
 
@@ -112,14 +114,17 @@ static char *digest(const lk_group_t *group)
 
 lk_lock_t *lk_multi_new(lk_lock_t *const *locks, size_t count)
 {
-    g_autofree lk_group_t *listed = g_malloc(sizeof *listed + LK_MULTI_MAX * sizeof(member_t));
+    lk_group_t *listed = g_malloc(sizeof *listed + LK_MULTI_MAX * sizeof(member_t));
     listed->count = 0;
-    if (flatten(listed, locks, count) != LK_OK)
-        return NULL;
-    qsort(listed->members, listed->count, sizeof(member_t), in_taking_order);
-    lk_group_t *group = collapse(listed);
-    g_autofree char *name = digest(group);
-    lk_lock_t *multi = lk_lock_new(group->members[0].lock->type, name, 0, "", 0);
-    multi->group = group;
+    lk_lock_t *multi = NULL;
+    if (flatten(listed, locks, count) == LK_OK) {
+        qsort(listed->members, listed->count, sizeof(member_t), in_taking_order);
+        lk_group_t *group = collapse(listed);
+        g_autofree char *name = digest(group);
+        /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): collapsing leaves at least one */
+        multi = lk_lock_new(group->members[0].lock->type, name, 0, "", 0);
+        multi->group = group;
+    }
+    g_free(listed);
     return multi;
 }

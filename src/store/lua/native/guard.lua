@@ -56,8 +56,9 @@ handlers[GUARD] = function(key, _, ticket, _, number, id, words, stamp)
         reply = flatten(result)
         receipt = pack('<d', number) .. (#reply > LONGEST_KEPT_REPLY and REPLY_MISSED or reply)
     end
+    local raw = sub(claim.raw, 1, HEAD_SIZE + claim.size) .. receipt
     -- A command with several keys may have removed the lock, which then has no summary to write.
-    if not pcall(replace, lock, index, claim, sub(claim.raw, 1, HEAD_SIZE + claim.size) .. receipt) then
+    if not pcall(replace, lock, index, claim, raw) then
         opened[key] = nil
     end
     return DONE, ticket, 0, 0, reply

@@ -26,14 +26,14 @@ handlers[ARM] = function(key, _, _, _, count, id)
     elseif round then
         call('HSET', key, 'armed_by', id)
     elseif not recall(id) then
-        call('HSET', key, 'latch', string.format('%d', next_ticket(0)), 'count', count, 'clients', '',
-            'armed_by', id)
+        round = string.format('%d', next_ticket(0))
+        call('HSET', key, 'latch', round, 'count', count, 'clients', '', 'armed_by', id)
         remember(id, true)
     end
     return DONE
 end
 
--- Counts down if `ticket` is the round, else only looks. Answers the round, and the count as `reaps`.
+-- Counts down if `ticket` is the round, else only looks. Answers the round; `reaps` is the count.
 handlers[COUNT] = function(key, _, ticket, _, _, id)
     local round, count, clients = read_latch(key)
     if not round then
@@ -54,7 +54,9 @@ handlers[AWAIT] = function(key, flags, ticket, _, place, _, _, stamp)
     local round, _, clients = read_latch(key)
     local waited = band(flags, HOLDING) ~= 0
     if round and (round == ticket or not waited) then
-        call('HSET', key, 'clients', find(clients, sender, 1, true) and clients or clients .. sender)
+        if not find(clients, sender, 1, true) then
+            call('HSET', key, 'clients', clients .. sender)
+        end
         return QUEUED, round, place
     end
     local started_us = (life.born - life.uptime + 1000) * 1000
