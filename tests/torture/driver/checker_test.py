@@ -1,0 +1,105 @@
+"""The checker's own tests: small histories with a violation planted, beside their lawful twins."""
+
+from pathlib import Path
+from typing import Iterator, NamedTuple, Sequence
+
+import timeline
+from history import History, Span
+from journal import MILLISECOND, WAIT_FOREVER, Entry, Family, Journal, Record, Result
+from verdict import judge
+
+TIMEOUT_MS = 100
+
+
+def at(ms: int) -> int:
+    return (1000 + ms) * MILLISECOND
+
+
+def hold(
+    ticket: int, first: int, last: int, family: int = Family.FAIR, mode: int = 0, began: int = 0
+) -> Record:
+    times = at(began or first - 1), at(first), at(first), at(last)
+    return Record(*times, token=ticket << 10, family=family, mode=mode)
+
+
+def call(returned: int, wait_ms: int = 0, result: int = Result.BUSY) -> Record:
+    return Record(at(0), returned and at(returned), wait_ms=wait_ms, result=result)
+
+
+def pulses(start: int, end: int) -> list[Record]:
+    return [Record(at(ms), entry=Entry.PULSE) for ms in range(start, end, 10)]
+
+
+def together(family: int, *modes: int) -> list[Record]:
+    return [hold(i + 1, 10 + i, 20, family, mode) for i, mode in enumerate(modes)]
+
+
+def sighting(ticket: int, ms: int) -> Record:
+    return Record(at(ms), at(ms), token=ticket << 10, family=Family.FAIR, entry=Entry.SIGHTING)
+
+
+class Case(NamedTuple):
+    name: str
+    expected: str  # the promises violated
+    records: Sequence[Record]
+    breaches: Sequence[Span] = ()
+    amnesias: Sequence[Span] = ()
+
+
+OVERLAP = together(Family.FAIR, 0, 0)
+OVERTAKING = [hold(1, 30, 40, began=20), hold(2, 50, 60, began=5)]
+WRITE, READ = hold(1, 10, 20, Family.READ_WRITE, 1), hold(1, 30, 40, Family.READ_WRITE)
+OPENED = call(10, result=Result.OK)._replace(entry=Entry.LATCH, first=at(-10))
+ALL_PERMITS = hold(3, 20, 30, Family.SEMAPHORE, 2)
+LATE = [call(900), *pulses(0, 1000)]
+JUMP = Span("jump", at(10), at(11))
+
+CASES = [
+    Case("one after another", "", [hold(1, 10, 20), hold(2, 20, 30)]),
+    Case("two holders", "exclusion", OVERLAP),
+    Case("two names", "", [OVERLAP[0], OVERLAP[1]._replace(name=1)]),
+    Case("a long hold", "exclusion exclusion", [hold(1, 1, 90), hold(2, 5, 6), hold(3, 50, 60)]),
+    Case("one check inside a hold", "exclusion", [hold(1, 10, 20), hold(2, 16, 15)]),
+    Case("one check that may have come after", "", [hold(1, 10, 20), hold(2, 25, 15)]),
+    Case("a hold never seen good", "", [OVERLAP[0], OVERLAP[1]._replace(first=0)]),
+    Case("readers", "", together(Family.READ_WRITE, 0, 0, 0)),
+    Case("a reader and a writer", "exclusion", together(Family.READ_WRITE, 0, 1)),
+    Case("intentions that agree", "", together(Family.INTENTION, 0, 1, 1)),
+    Case("intentions that clash", "exclusion", together(Family.INTENTION, 2, 1)),
+    Case("ranges apart", "", together(Family.RANGE, 0, 2)),
+    Case("ranges that meet", "exclusion", together(Family.RANGE, 2, 1)),
+    Case("all the permits", "", [*together(Family.SEMAPHORE, 0, 1), ALL_PERMITS]),
+    Case("a permit too many", "capacity", together(Family.SEMAPHORE, 0, 0, 0, 0)),
+    Case("a token that falls", "token", [hold(2, 10, 20), hold(1, 30, 40)]),
+    Case("a token used twice", "token", [WRITE, READ]),
+    Case("a downgrade", "", [WRITE, READ._replace(entry=Entry.INHERIT)]),
+    Case("a waiter overtaken", "queue", [*OVERTAKING, sighting(2, 10), sighting(2, 25)]),
+    Case("a waiter that may have come later", "", [*OVERTAKING, sighting(2, 25)]),
+    Case("a waiter that lost its place", "", [*OVERTAKING, sighting(0, 10)]),
+    Case("a late call", "deadline", LATE),
+    Case("a call that never returns", "deadline", [call(0), *pulses(0, 1000)]),
+    Case("a late release", "deadline", [call(1)._replace(releasing=at(2)), *pulses(0, 1000)]),
+    Case("a long wait", "", [call(900, wait_ms=890), *pulses(0, 1000)]),
+    Case("a call in a frozen process", "", [call(900), *pulses(0, 50), *pulses(890, 2000)]),
+    Case("an endless wait that ends", "result", [call(10, WAIT_FOREVER)]),
+    Case("a result out of place", "result", [call(10, result=Result.OTHER)]),
+    Case("no lock once healed", "progress", [call(10)._replace(entry=Entry.FINAL)]),
+    Case("a lost hold that revives", "finality", [Record(at(0), entry=Entry.REVIVAL)]),
+    Case("a latch that opens early", "latch", [OPENED]),
+    Case("a latch forgotten in a restart", "", [OPENED], amnesias=[JUMP]),
+    Case("two holders over a restart", "exclusion", OVERLAP, amnesias=[JUMP]),
+    Case("two holders over a clock jump", "", OVERLAP, [JUMP]),
+    Case("two holders after a clock jump", "exclusion", OVERLAP, [Span("jump", at(1), at(2))]),
+    Case("a late call over a clock jump", "deadline", LATE, [JUMP]),
+]
+
+
+def run(build: Path) -> Iterator[bool]:
+    for case in CASES:
+        history = History([Journal("w", case.records)], [], [*case.breaches], [*case.amnesias])
+        violations = judge(build, history, TIMEOUT_MS).violations
+        found = " ".join(violation.promise for violation in violations)
+        drawn = all("|*w " in timeline.draw(violation, history) for violation in violations)
+        if found != case.expected or not drawn:
+            print(f"FAILED checker, {case.name}: found '{found}', drawn {drawn}")
+        yield found == case.expected and drawn

@@ -1,0 +1,52 @@
+"""The layout of ../record.h, and the clock that it uses."""
+
+import enum
+import os
+import struct
+import time
+from typing import BinaryIO, Iterator, NamedTuple, Sequence
+
+MILLISECOND = 1_000_000
+SECOND = 1000 * MILLISECOND
+WAIT_FOREVER = 0xFFFF
+LAYOUT = struct.Struct("=6qQ2H4B")
+CAPACITY = 1 << 26  # records; memory is taken only as they are written
+
+Entry = enum.IntEnum("Entry", "ACQUIRE FINAL INHERIT SIGHTING LATCH REVIVAL PULSE")
+Family = enum.IntEnum("Family", "MUTEX STRIPED FAIR READ_WRITE SEMAPHORE INTENTION RANGE", start=0)
+Result = enum.IntEnum("Result", "OK BUSY UNAVAILABLE LOST OTHER", start=0)
+
+
+class Record(NamedTuple):
+    began: int = 0
+    returned: int = 0
+    first: int = 0
+    last: int = 0
+    releasing: int = 0
+    released: int = 0
+    token: int = 0
+    name: int = 0
+    wait_ms: int = 0
+    family: int = Family.MUTEX
+    mode: int = 0
+    result: int = Result.OK
+    entry: int = Entry.ACQUIRE
+
+
+def now() -> int:
+    return time.clock_gettime_ns(time.CLOCK_BOOTTIME)
+
+
+class Journal:
+    """In memory, so that a slow disk cannot hold up a worker."""
+
+    def __init__(self, owner: str, records: Sequence[Record] = ()) -> None:
+        self.owner = owner
+        self.file: BinaryIO = open(os.memfd_create(owner), "r+b", buffering=0)
+        self.file.write(b"".join(LAYOUT.pack(*r) for r in [Record(len(records)), *records]))
+        self.file.truncate(CAPACITY * LAYOUT.size)
+
+    def records(self) -> Iterator[Record]:
+        count = Record(*LAYOUT.unpack(os.pread(self.file.fileno(), LAYOUT.size, 0))).began
+        data = os.pread(self.file.fileno(), count * LAYOUT.size, LAYOUT.size)
+        return map(Record._make, LAYOUT.iter_unpack(data))

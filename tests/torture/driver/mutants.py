@@ -1,0 +1,105 @@
+"""Shows that the checker can fail: takes each safeguard out of a scratch copy in turn, and aims
+faults at what it guarded."""
+
+import os
+import subprocess
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Iterator, NamedTuple
+
+import faults
+import timeline
+import trial
+from faults import Mix
+from sites import TIMEOUT_MS
+from verdict import judge
+
+SECONDS = 20
+SITES = 3
+
+
+class Mutant(NamedTuple):
+    file: str
+    old: str
+    new: str
+    topology: str
+    mix: Mix
+
+
+FAILOVERS = Mix({}, {}, {faults.fail_over: 1})
+
+MUTANTS = {
+    "replica-acknowledgement": Mutant(
+        "src/store/lane.c",
+        "if (lane->shard->node->acks == 0 || op->finished) {",
+        "if (true) {",
+        "replicas",
+        FAILOVERS,
+    ),
+    "restart-grace": Mutant(
+        "src/store/lua/common/restart.lua",
+        "if left <= 0 or grace == 0 or",
+        "if true or",
+        "single",
+        Mix({}, {faults.silence_link: 1}, {faults.restart_empty: 1}),
+    ),
+    "validity-from-send-time": Mutant(
+        "src/store/call.c",
+        "(lk_answer_t){.sent_at = call->sent_at}",
+        "(lk_answer_t){.sent_at = lk_now()}",
+        "single",
+        Mix({}, {faults.delay_link: 1}, {}),
+    ),
+    "grant-message-check": Mutant(
+        "src/core/life.c",
+        "if (reaps != life->reaps || ",
+        "if ((void)reaps, ",
+        "replicas",
+        FAILOVERS,
+    ),
+    "owner-check": Mutant(
+        "src/store/lua/native/keep.lua",
+        " and has_id(first, id) then",
+        " then",
+        "single",
+        Mix({faults.freeze_client: 1}, {}, {}),
+    ),
+}
+
+
+def is_caught(build: Path, name: str, seed: int) -> bool:
+    mutant = MUTANTS[name]
+    trials = [
+        trial.Trial(mutant.topology, f"{seed} {i}", mutant.mix, SECONDS) for i in range(SITES)
+    ]
+    with ThreadPoolExecutor(SITES) as pool:
+        histories = list(pool.map(lambda each: trial.run(build, each), trials))
+    found = [
+        (violation, history)
+        for history in histories
+        for violation in judge(build, history, TIMEOUT_MS).violations
+        if violation.promise in ("exclusion", "capacity", "token")
+    ]
+    print(f"without {name}: {len(found)} violations of exclusion or token order")
+    if found:
+        print(timeline.draw(*found[0]))
+    return bool(found)
+
+
+def hunt(build: Path, names: list[str], seed: int) -> Iterator[bool]:
+    """`build` is relative to the top of the tree, which is the working directory."""
+    with tempfile.TemporaryDirectory(prefix="latchkey-") as scratch:
+        parts = [path for path in os.listdir() if path not in (".git", "build")]
+        subprocess.run(["cp", "-a", "--parents", *parts, build, scratch], check=True)
+        for name in names:
+            mutant = MUTANTS[name]
+            path = Path(scratch, mutant.file)
+            original = path.read_text()
+            if original.count(mutant.old) != 1:
+                raise SystemExit(f"{name}: {mutant.file} should have `{mutant.old}` exactly once")
+            path.write_text(original.replace(mutant.old, mutant.new))
+            making = [Path(scratch, "dev"), "build", "torture-programs"]
+            subprocess.run([*map(str, making)], check=True, stdout=subprocess.DEVNULL)
+            yield is_caught(scratch / build, name, seed)
+            path.write_text(original)

@@ -1,0 +1,58 @@
+"""The Python side of ../stage.c."""
+
+import json
+import subprocess
+import threading
+from pathlib import Path
+from typing import Iterable, NamedTuple
+
+from server import Server
+
+DOWN_AFTER_MS = 1000
+
+
+class Shape(NamedTuple):
+    independent: int = 0
+    replicas: int = 0
+    sentinels: int = 0
+    shards: int = 0
+
+
+class Stage:
+    def __init__(self, build: Path, shape: Shape, own_clocks: bool) -> None:
+        numbers = (*shape, DOWN_AFTER_MS, int(own_clocks))
+        command = [str(build / "tests/torture-stage"), *map(str, numbers)]
+        pipe = subprocess.PIPE
+        # In a session of its own it misses Ctrl-C, and is scheduled apart from its many clients.
+        self._process = subprocess.Popen(
+            command, stdin=pipe, stdout=pipe, text=True, bufsize=1, start_new_session=True
+        )
+        self._turn = threading.Lock()
+        self._proxy_count = 0
+        self.servers = [Server(i, *entry) for i, entry in enumerate(json.loads(self._answer()))]
+
+    def _answer(self) -> str:
+        assert self._process.stdout
+        line: str = self._process.stdout.readline()
+        if not line:
+            raise RuntimeError("the stage has ended")
+        return line
+
+    def _order(self, *words: str | int) -> int:
+        with self._turn:
+            print(*words, file=self._process.stdin)
+            return int(self._answer())
+
+    def new_proxy(self, server: Server) -> tuple[int, int]:
+        """Its index and its port."""
+        self._proxy_count += 1
+        return self._proxy_count - 1, self._order("new", "proxy", server.port)
+
+    def order_servers(self, servers: Iterable[Server], verb: str, value: int = 0) -> None:
+        self._order("server", verb, int(value), *(server.index for server in servers))
+
+    def order_proxies(self, proxies: Iterable[int], verb: str, value: int = 0) -> None:
+        self._order("proxy", verb, int(value), *proxies)
+
+    def close(self) -> None:
+        self._process.communicate()

@@ -1,0 +1,55 @@
+"""Runs the checker on a history, and sets apart what followed from a broken assumption."""
+
+import subprocess
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from history import History, Span
+
+# Nothing excuses a late call, a wrong result, a revived hold or a lack of progress.
+RESTS_ON_ASSUMPTIONS = {"exclusion", "capacity", "token", "queue", "latch"}
+
+
+class Violation(NamedTuple):
+    promise: str
+    family: int
+    name: int
+    start: int
+    end: int
+    culprits: tuple[int, int]  # their records' `began`
+
+
+@dataclass
+class Verdict:
+    counts: Counter[str] = field(default_factory=Counter)
+    violations: list[Violation] = field(default_factory=list)
+    set_apart: Counter[str] = field(default_factory=Counter)  # by the assumption that was broken
+
+    def weigh(self, violation: Violation, history: History) -> None:
+        def touching(spans: list[Span]) -> list[str]:
+            return [span.what for span in spans if span.touches(violation.start, violation.end)]
+
+        if violation.promise == "latch" and touching(history.amnesias):
+            return  # a latch that is not armed is open
+        if violation.promise in RESTS_ON_ASSUMPTIONS and (breaches := touching(history.breaches)):
+            self.set_apart[breaches[0]] += 1
+        else:
+            self.violations.append(violation)
+
+
+def judge(build: Path, history: History, timeout_ms: int) -> Verdict:
+    descriptors = [journal.file.fileno() for journal in history.journals]
+    command = [str(build / "tests/torture-checker"), str(timeout_ms)]
+    command += [f"/dev/fd/{descriptor}" for descriptor in descriptors]
+    output = subprocess.check_output(command, pass_fds=descriptors, text=True)
+    verdict = Verdict()
+    for kind, what, *numbers in map(str.split, output.splitlines()):
+        if kind == "count":
+            verdict.counts[what] = int(numbers[0])
+        else:
+            family, name, start, end, one, other = map(int, numbers)
+            verdict.weigh(Violation(what, family, name, start, end, (one, other)), history)
+    verdict.violations.sort(key=lambda violation: violation.end)
+    return verdict

@@ -1,0 +1,120 @@
+/* Runs the servers and proxies of one site on the test harness until its input ends. It first
+ * prints their layout as a line of JSON, and then answers each order with a line.
+ *
+ *   torture-stage INDEPENDENT_SERVERS REPLICAS SENTINELS SHARDS DOWN_AFTER_MS OWN_CLOCKS */
+#include "harness/deployment.h"
+#include "harness/proxy.h"
+
+#include <signal.h>
+#include <stdio.h>
+
+static GPtrArray *servers, *proxies;
+
+static int number(const char *text)
+{
+    return (int)g_ascii_strtoll(text, NULL, 10);
+}
+
+static bool order_server(const char *verb, test_server_t *server, int value)
+{
+    if (g_str_equal(verb, "kill"))
+        test_server_kill(server);
+    else if (g_str_equal(verb, "freeze"))
+        test_server_freeze(server);
+    else if (g_str_equal(verb, "thaw"))
+        test_server_thaw(server);
+    else if (g_str_equal(verb, "restart"))
+        test_server_restart(server, value ? TEST_RESTART_WITH_DATA : TEST_RESTART_EMPTY);
+    else if (g_str_equal(verb, "shift"))
+        test_server_shift_clock(server, value);
+    else
+        return false;
+    return true;
+}
+
+static bool order_proxy(const char *verb, test_proxy_t *proxy, int value)
+{
+    if (g_str_equal(verb, "cut"))
+        test_proxy_cut(proxy);
+    else if (g_str_equal(verb, "refuse"))
+        test_proxy_refuse(proxy, value);
+    else if (g_str_equal(verb, "blackhole"))
+        test_proxy_blackhole(proxy, (test_direction_t)value);
+    else if (g_str_equal(verb, "delay-requests"))
+        test_proxy_delay(proxy, TEST_REQUESTS, value);
+    else if (g_str_equal(verb, "delay-replies"))
+        test_proxy_delay(proxy, TEST_REPLIES, value);
+    else if (g_str_equal(verb, "drop-messages"))
+        test_proxy_drop_messages(proxy, value);
+    else if (g_str_equal(verb, "arm"))
+        test_proxy_arm(proxy, (test_fault_t)value, "FCALL");
+    else if (g_str_equal(verb, "deliver"))
+        test_proxy_deliver_held(proxy);
+    else if (g_str_equal(verb, "retarget"))
+        test_proxy_retarget(proxy, value);
+    else
+        return false;
+    return true;
+}
+
+/* "new proxy PORT", which answers with its port, or "server|proxy VERB VALUE INDEX...". */
+static int obey(const char *line)
+{
+    g_auto(GStrv) words = g_strsplit(line, " ", -1);
+    const int value = number(words[2]);
+    if (g_str_equal(words[0], "new")) {
+        test_proxy_t *proxy = test_proxy_start(value);
+        g_ptr_array_add(proxies, proxy);
+        return test_proxy_port(proxy);
+    }
+    for (char **index = words + 3; *index; index++)
+        if (!(g_str_equal(words[0], "server")
+                  ? order_server(words[1], servers->pdata[number(*index)], value)
+                  : order_proxy(words[1], proxies->pdata[number(*index)], value)))
+            test_die("unknown order: %s", line);
+    return 0;
+}
+
+static void serve(void)
+{
+    for (guint i = 0; i < servers->len; i++)
+        printf("%c[%d,\"%s\"]", i ? ',' : '[', test_server_port(servers->pdata[i]),
+               test_server_socket(servers->pdata[i]));
+    puts("]");
+    proxies = g_ptr_array_new_with_free_func((GDestroyNotify)test_proxy_free);
+    for (char line[1024]; fgets(line, sizeof line, stdin);)
+        printf("%d\n", obey(g_strchomp(line)));
+    g_ptr_array_unref(proxies);
+}
+
+int main(int argc, char **argv)
+{
+    if (argc != 7)
+        test_die("this is run by ./dev torture");
+    (void)setvbuf(stdout, NULL, _IOLBF, 0);
+    (void)signal(SIGPIPE, SIG_IGN); /* so as to clear up after a driver that has died */
+    const guint independent = (guint)number(argv[1]);
+    const test_deployment_options_t options = {.replicas = (unsigned)number(argv[2]),
+                                               .sentinels = (unsigned)number(argv[3]),
+                                               .shards = (unsigned)number(argv[4]),
+                                               .down_after_ms = number(argv[5])};
+    test_deployment_t *deployment = independent ? NULL : test_deployment_start(options);
+
+    servers = g_ptr_array_new();
+    while (servers->len < independent)
+        g_ptr_array_add(servers, test_server_start((test_server_options_t){0}));
+    while (deployment && test_deployment_server(deployment, servers->len))
+        g_ptr_array_add(servers, test_deployment_server(deployment, servers->len));
+    for (guint i = 0; number(argv[6]) && i < servers->len; i++)
+        test_server_restart_with_own_clock(servers->pdata[i]);
+    for (unsigned i = 0; i < options.sentinels; i++)
+        g_ptr_array_add(servers, test_deployment_sentinel(deployment, i));
+    serve();
+
+    for (guint i = 0; i < independent; i++)
+        test_server_free(servers->pdata[i]);
+    if (deployment)
+        test_deployment_free(deployment);
+    g_ptr_array_unref(servers);
+    return 0;
+}

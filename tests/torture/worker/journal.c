@@ -1,0 +1,77 @@
+#include "journal.h"
+
+#include "harness/support.h"
+
+#include <sys/mman.h>
+#include <time.h>
+#include <unistd.h>
+
+static journal_t *journal;
+static size_t capacity;
+
+void journal_open(int fd)
+{
+    const size_t size = (size_t)lseek(fd, 0, SEEK_END);
+    journal = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    if (journal == MAP_FAILED)
+        test_die("cannot map the journal");
+    capacity = (size - sizeof *journal) / sizeof(record_t);
+}
+
+int64_t journal_now(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_BOOTTIME, &now);
+    return now.tv_sec * 1000 * MILLISECOND + now.tv_nsec;
+}
+
+note_t *journal_add(record_t record)
+{
+    const uint64_t index = journal->count++;
+    if (index >= capacity)
+        test_die("the journal is full");
+    const entry_t entry = record.entry;
+    record.entry = ENTRY_UNWRITTEN;
+    record.began = journal_now();
+    note_t *note = &journal->records[index];
+    *note = record;
+    note->entry = entry;
+    return note;
+}
+
+static result_t result_of(lk_status_t status)
+{
+    switch (status) {
+    case LK_OK:
+        return RESULT_OK;
+    case LK_TIMEOUT:
+        return RESULT_BUSY;
+    case LK_UNAVAILABLE:
+        return RESULT_UNAVAILABLE;
+    case LK_LOST:
+        return RESULT_LOST;
+    default:
+        g_printerr("worker: %s: %s\n", lk_status_name(status), lk_last_error());
+        return RESULT_OTHER;
+    }
+}
+
+void journal_returned(note_t *note, lk_status_t status, const lk_hold_t *hold)
+{
+    note->result = result_of(status);
+    if (hold)
+        note->token = lk_hold_token(hold);
+    note->returned = journal_now();
+}
+
+lk_status_t journal_check(note_t *note, const lk_hold_t *hold)
+{
+    const int64_t before = journal_now();
+    const lk_status_t status = lk_hold_check(hold);
+    if (status != LK_OK)
+        return status;
+    note->last = before;
+    if (note->first == 0)
+        note->first = journal_now();
+    return status;
+}

@@ -1,0 +1,39 @@
+/* The locks that workers share. */
+#ifndef TORTURE_LOCKS_H
+#define TORTURE_LOCKS_H
+
+#include "journal.h"
+
+#include <glib.h>
+
+/* Each family has these names. */
+enum {
+    NAME_BRISK,   /* held for a moment, by many */
+    NAME_KEPT,    /* held across renewals and faults, with waiters */
+    NAME_TRIED,   /* held past its lease, and never waited for */
+    NAME_FLOODED, /* and all after it: taken asynchronously */
+    NAME_COUNT = 512
+};
+
+typedef struct choice {
+    family_t family;
+    uint16_t name;
+    uint8_t mode;
+} choice_t;
+
+/* With `mutexes_only`, as on a quorum, the other families are left out. */
+void locks_open(lk_client_t *client, bool mutexes_only);
+family_t locks_family_count(void);
+
+/* Any family and mode, and a name from `from` to before `to`. */
+choice_t locks_draw(GRand *random, int from, int to);
+
+lk_lock_t *locks_handle(choice_t choice);
+
+/* For g_free(). Not for a striped lock. */
+char *locks_name(choice_t choice);
+
+/* Records a call that is about to ask for it, and sets the permits in `options`. */
+note_t *locks_begin(choice_t choice, entry_t entry, lk_options_t *options);
+
+#endif

@@ -1,0 +1,108 @@
+/* One client process under torture. It works until a line comes, takes every contended lock once
+ * more, answers with a line, and stays connected until its input ends.
+ *
+ *   torture-worker URL JOURNAL_FD PORT:PROXY,... SEED LATCH */
+#include "detour.h"
+#include "lanes.h"
+
+#include "harness/support.h"
+
+#include <poll.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/prctl.h>
+
+#define PULSE_MS 20
+
+typedef void (*turn_t)(const lane_t *lane);
+
+typedef struct runner {
+    lane_t lane;
+    turn_t turn;
+    pthread_t thread;
+} runner_t;
+
+static _Atomic bool stopping, closing;
+
+static void *run(void *data)
+{
+    const runner_t *runner = data;
+    while (!*runner->lane.stopping)
+        runner->turn(&runner->lane);
+    return NULL;
+}
+
+static void start(runner_t *runner, lane_t lane, turn_t turn)
+{
+    *runner = (runner_t){.lane = lane, .turn = turn};
+    runner->lane.random = g_rand_new_with_seed(g_rand_int(lane.random));
+    if (pthread_create(&runner->thread, NULL, run, runner) != 0)
+        test_die("cannot start a thread");
+}
+
+static void join(runner_t *runner)
+{
+    pthread_join(runner->thread, NULL);
+    g_rand_free(runner->lane.random);
+}
+
+/* The checker's measure of how much this process has been allowed to run. */
+static void pulse(G_GNUC_UNUSED const lane_t *lane)
+{
+    test_sleep_ms(PULSE_MS);
+    journal_add((record_t){.entry = ENTRY_PULSE});
+}
+
+static void run_callbacks(const lane_t *lane)
+{
+    poll(&(struct pollfd){.fd = lk_callback_fd(lane->client), .events = POLLIN}, 1, 100);
+    lk_run_callbacks(lane->client);
+}
+
+static void work(lane_t lane, bool mutexes_only)
+{
+    static const turn_t turns[] = {lane_flood, lane_overstay, lane_brisk,      lane_brisk,
+                                   lane_brisk, lane_keep,     lane_keep,       lane_keep,
+                                   lane_keep,  lane_latch,    lane_watch_queue};
+    const size_t count = G_N_ELEMENTS(turns) - (mutexes_only ? 2 : 0);
+    runner_t runners[G_N_ELEMENTS(turns)];
+    locks_open(lane.client, mutexes_only);
+    for (size_t i = 0; i < count; i++)
+        start(&runners[i], lane, turns[i]);
+    (void)getchar();
+    stopping = true;
+    for (size_t i = 0; i < count; i++)
+        join(&runners[i]);
+    lane_take_all();
+    if (!mutexes_only)
+        lane_open_latch(&lane);
+}
+
+int main(int argc, char **argv)
+{
+    if (argc != 6)
+        test_die("this is run by ./dev torture");
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    journal_open((int)g_ascii_strtoll(argv[2], NULL, 10));
+    detour_set(argv[3]);
+    g_autoptr(GRand) random = g_rand_new_with_seed((guint32)g_ascii_strtoull(argv[4], NULL, 10));
+    lane_t lane = {.random = random, .stopping = &closing, .latch = argv[5]};
+    while (lk_connect(argv[1], &lane.client) != LK_OK)
+        test_sleep_ms(20);
+
+    runner_t pulser, dispatcher;
+    start(&pulser, lane, pulse);
+    start(&dispatcher, lane, run_callbacks);
+    lane.stopping = &stopping;
+    work(lane, g_str_has_prefix(argv[1], "redis+quorum:"));
+    puts("done");
+    (void)fflush(stdout);
+    while (getchar() != EOF)
+        continue;
+    closing = true;
+    join(&pulser);
+    join(&dispatcher);
+    lk_close(lane.client);
+    return 0;
+}
