@@ -1,6 +1,8 @@
 // Servers that forget.
 #include "quorum/quorum.h"
 
+#include <list>
+
 using namespace api;
 using namespace quorum;
 
@@ -32,6 +34,25 @@ TEST_F(QuorumRestart, AHoldSurvivesServersRestartingEmptyInTurnAndThenAllAtOnce)
     EXPECT_OK(hold.release());
     ASSERT_OK(waiter.status());
     EXPECT_GT(lk_hold_token(waiter.hold()), token);
+}
+
+TEST_F(QuorumRestart, ThousandsOfHoldsArePutBackOnAMajority)
+{
+    constexpr int count = 5000 / slowdown;
+    Client client(url("restart_grace_ms=5000"));
+    std::list<Lock> locks;
+    std::list<Pending> holds;
+    for (int i = 0; i < count; i++)
+        holds.emplace_back(locks.emplace_back(client, std::to_string(i)));
+    for (const Pending &hold : holds)
+        ASSERT_OK(hold.status());
+    each({0, 1, 2}, test_server_kill);
+    each({0, 1, 2}, restart_empty);
+    ASSERT_TRUE(await_keys({0, 1, 2}, count));
+    for (const Pending &hold : holds)
+        ASSERT_OK(lk_hold_check(hold.hold()));
+    holds.clear();
+    EXPECT_TRUE(await_keys(all, 0));
 }
 
 TEST_F(QuorumRestart, AHoldMovesOffServersThatFallSilent)
