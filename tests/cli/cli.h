@@ -22,7 +22,8 @@ Result latchkey(const std::string &url, const Arguments &arguments);
 // For EXPECT_TRUE: it had this exit code, and said each of these on either stream.
 testing::AssertionResult ended(const Result &result, int code, const Arguments &mentions = {});
 
-// Runs it on a pseudo-terminal, which send() types into.
+// Runs it on a pseudo-terminal, which send() types into. Wait for one that ends by itself: a
+// hang-up sends SIGCONT, which can hang LeakSanitizer's check at exit.
 struct OnTerminal : Child {
     OnTerminal(const std::string &url, const Arguments &arguments);
     testing::AssertionResult shows(const std::string &text) const;

@@ -255,7 +255,9 @@ TEST_F(Cli, BenchMeasuresAndLeavesNothing)
                                 "and it[1].p99_us >= it[1].median_us"),
               "true");
     EXPECT_EQ(server.integer("DBSIZE"), 0);
-    EXPECT_TRUE(OnTerminal(url(), {"bench", "-d", "0.2"}).shows("cycles"));
+    const OnTerminal watched(url(), {"bench", "-d", "0.2"});
+    EXPECT_TRUE(watched.shows("%, "));
+    EXPECT_EQ(test_child_wait(watched), 0);
 }
 
 void expect_to_see_and_mend(const topology::Deployment &set, const std::string &url,

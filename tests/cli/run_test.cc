@@ -280,6 +280,7 @@ TEST_F(CliRun, OnATerminalALostLockEndsEverythingToo)
                                    std::stoi(job.receive())};
     ASSERT_OK(lk_force_unlock(client, "stock", 0, nullptr));
     EXPECT_TRUE(job.shows("lost the lock stock"));
+    EXPECT_EQ(test_child_wait(job), lost);
     EXPECT_TRUE(all_gone(pids));
 }
 
