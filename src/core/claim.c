@@ -117,7 +117,10 @@ lk_op_t *lk_claim_op(const lk_claim_t *claim, lk_op_kind_t kind, const void *ext
     subject.mode = claim->mode;
     lk_op_t *op = lk_op_new(engine->store, kind, &subject, &claimant, extra, extra_length);
     op->ticket = claim->life.ticket;
-    op->stamp = claim->contact != NULL ? claim->contact->stamp : 0;
+    if (claim->contact != NULL) {
+        op->stamp = claim->contact->stamp;
+        op->doubt_at = claim->contact->sure_until;
+    }
     return op;
 }
 

@@ -8,6 +8,9 @@
 #define RAISE_AFTER (20 * LK_MILLISECOND)
 #define WATCH_AFTER (50 * LK_MILLISECOND)
 
+/* Redis has looked for dead claims so recently that a release need not. */
+#define BRIEF (50 * LK_MILLISECOND)
+
 #define LONGEST_POLL (50 * LK_MILLISECOND)
 #define LONGEST_RETRY (250 * LK_MILLISECOND)
 
@@ -361,6 +364,7 @@ lk_life_request_t lk_life_request(const lk_life_t *life, lk_time_t now)
     if (life->latch || life->phase == LK_PHASE_LEAVING) {
         request.kind = life->latch ? LK_OP_AWAIT : LK_OP_RELEASE;
         request.flags |= life->exact ? LK_OP_HOLDING : 0;
+        request.flags |= !life->latch && now < life->confirmed_at + BRIEF ? LK_OP_BRIEF : 0;
     } else if (life->phase == LK_PHASE_ASKING) {
         request.kind = life->adopting ? LK_OP_TRANSFER : LK_OP_ACQUIRE;
         request.flags |= life->stored ? LK_OP_RESENT : 0;

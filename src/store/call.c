@@ -18,6 +18,8 @@ typedef struct call {
     lk_lane_t *lane;
     const lk_library_t *library;
     lk_time_t sent_at;
+    uint64_t stamp;
+    bool brief;
     lk_list_t ops;
     size_t op_count;
 } call_t;
@@ -110,11 +112,10 @@ static void on_answer(lk_lane_t *lane, lk_op_t *op, uint32_t code, lk_answer_t *
         return;
     }
     answer->outcome = (lk_outcome_t)code;
-    if (op->kind == LK_OP_ACQUIRE) {
+    if (op->kind == LK_OP_ACQUIRE)
         redis->store.highest_ticket = MAX(redis->store.highest_ticket, answer->ticket);
-        if (answer->text_length > 0)
-            report_own_head(redis, op, answer);
-    }
+    if ((op->kind == LK_OP_ACQUIRE || op->kind == LK_OP_RENEW) && answer->text_length > 0)
+        report_own_head(redis, op, answer);
     if (op->kind == LK_OP_HELLO)
         lk_route_deserted(redis->route, (int64_t)answer->ticket);
     /* Wake-ups from a slot's new home do not reach subscribers, who stay on the old one. */
@@ -133,24 +134,21 @@ static bool on_answers(call_t *call, const redisReply *reply)
     const lk_store_setup_t *setup = &lane->shard->redis->setup;
     lk_answer_t answers[OPS_PER_CALL];
     uint32_t codes[OPS_PER_CALL];
-    lk_cursor_t cursor = {reply->str, (size_t)reply->len, false};
     const size_t count = call->op_count;
-    for (size_t i = 0; i < count; i++) {
-        answers[i] = (lk_answer_t){.sent_at = call->sent_at};
-        codes[i] = lk_wire_answer(&cursor, &answers[i]);
-    }
-    const uint64_t stamp = lk_wire_number(&cursor);
-    if (cursor.broken)
+    uint64_t stamp = call->stamp;
+    lk_cursor_t notices;
+    if (!lk_wire_reply(reply, count, codes, answers, &stamp, &notices))
         return false;
 
     lane->answered_at = call->sent_at;
     lane->shard->trouble.status = LK_OK;
     lk_contact_t *contact = lk_contact_confirm(lane->shard, call->library, stamp, call->sent_at);
     for (size_t i = 0; i < count; i++) {
+        answers[i].sent_at = call->sent_at;
         answers[i].contact = contact;
         on_answer(lane, next_op(call), codes[i], &answers[i]);
     }
-    lk_wire_notices(&cursor, setup->events, setup->owner);
+    lk_wire_notices(&notices, setup->events, setup->owner);
     return true;
 }
 
@@ -163,7 +161,7 @@ static void on_reply(lk_command_t *command, const redisReply *reply, const lk_er
         resend_uncertain(call);
     } else if (reply->type == REDIS_REPLY_ERROR) {
         on_refusal(call, reply->str);
-    } else if (reply->type != REDIS_REPLY_STRING || !on_answers(call, reply)) {
+    } else if (!on_answers(call, reply)) {
         char address[LK_ADDRESS_TEXT_SIZE];
         lk_error_t error;
         lk_error_set(&error, LK_UNAVAILABLE, "%s sent a malformed reply to FCALL",
@@ -232,6 +230,7 @@ static size_t gather(call_t *call, lk_list_t *queue, size_t most)
         op->stage = LK_STAGE_SENT;
         lk_list_append(&call->ops, &op->hook);
         call->op_count++;
+        call->brief &= (op->flags & LK_OP_BRIEF) != 0;
         call->library = library;
         bytes += op->body_length + op->extra_length;
         if (alone)
@@ -258,7 +257,9 @@ static void pack_header(const call_t *call)
             .highest_ticket = redis->store.highest_ticket,
             .grace_ms = redis->format->survives_restart ? settings->restart_grace_ms : 0,
             .watchdog_ms = settings->watchdog_ms,
+            .stamp = call->stamp,
             .keeps_ttl = shard->keeps_ttl,
+            .brief = call->brief,
             .wake_prefix = redis->name,
             .op_count = call->op_count,
         });
@@ -328,7 +329,7 @@ static void transmit(call_t *call, bool *writes)
         const lk_op_t *op = LK_CONTAINER(hook, lk_op_t, hook);
         const size_t before = words.count;
         add_keys(&words, redis, op);
-        lk_wire_put_op(packed, op, words.count - before);
+        lk_wire_put_op(packed, op, words.count - before, call->sent_at);
         if (stores_something_new(op))
             words.texts[FUNCTION] = call->library->grow;
         *writes |= needs_replicas(op);
@@ -354,6 +355,7 @@ size_t lk_call_send(lk_lane_t *lane, lk_list_t *queue, size_t most, bool *writes
         .command.done = on_reply,
         .lane = lane,
         .sent_at = lane->batch_at,
+        .brief = true,
     };
     lk_list_init(&call->ops);
     const size_t taken = gather(call, queue, most);
@@ -362,6 +364,7 @@ size_t lk_call_send(lk_lane_t *lane, lk_list_t *queue, size_t most, bool *writes
         return taken;
     }
     lk_list_append(&lane->calls, &call->hook);
+    call->stamp = lk_contact_stamp(lane->shard, call->library);
     transmit(call, writes);
     return taken;
 }

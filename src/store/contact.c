@@ -48,6 +48,12 @@ static entry_t *entry_for(lk_shard_t *shard, const lk_library_t *library)
     return entry;
 }
 
+uint64_t lk_contact_stamp(lk_shard_t *shard, const lk_library_t *library)
+{
+    const lk_contact_t *contact = entry_for(shard, library)->contact;
+    return contact != NULL ? contact->stamp : 0;
+}
+
 lk_contact_t *lk_contact_confirm(lk_shard_t *shard, const lk_library_t *library, uint64_t stamp,
                                  lk_time_t sent_at)
 {

@@ -26,11 +26,13 @@ typedef enum lk_op_kind {
 } lk_op_kind_t;
 
 enum {
-    LK_OP_TRY = 1,     /* an acquire that must not queue */
-    LK_OP_RESENT = 2,  /* an earlier attempt may have run */
-    LK_OP_HOLDING = 4, /* a renewal: the client runs under the claim. Else: `ticket` is exact */
-    LK_OP_PATIENT = 8, /* does not time out behind other work while the server keeps answering */
-    LK_OP_ROUTINE = 16 /* nobody is waiting for it, so other operations go first */
+    LK_OP_TRY = 1,       /* an acquire that must not queue */
+    LK_OP_RESENT = 2,    /* an earlier attempt may have run */
+    LK_OP_HOLDING = 4,   /* a renewal: the client runs under the claim. Else: `ticket` is exact */
+    LK_OP_PATIENT = 8,   /* does not time out behind other work while the server keeps answering */
+    LK_OP_ROUTINE = 16,  /* nobody is waiting for it, so other operations go first */
+    LK_OP_IN_DOUBT = 32, /* set as it is sent, from `doubt_at` */
+    LK_OP_BRIEF = 64     /* a release of a claim that was confirmed a moment ago */
 };
 
 /* Evidence that one server has not restarted: it lasts as long as one life of that server. A store
@@ -74,6 +76,7 @@ typedef struct lk_op {
     int64_t lease_ms;
     int64_t place_ms;
     uint64_t stamp;     /* of the contact that the claim rests on, or 0 */
+    lk_time_t doubt_at; /* when the hold falls into doubt, or 0 */
     size_t shard;       /* for an operation with no key */
     lk_time_t deadline; /* 0: `timeout_ms` after submission */
 

@@ -133,6 +133,7 @@ void lk_call_discard_all(lk_lane_t *lane);
 /* contact.c */
 lk_contact_t *lk_contact_confirm(lk_shard_t *shard, const lk_library_t *library, uint64_t stamp,
                                  lk_time_t sent_at);
+uint64_t lk_contact_stamp(lk_shard_t *shard, const lk_library_t *library); /* 0 if there is none */
 void lk_contacts_unreachable(lk_shard_t *shard);
 bool lk_contacts_in_use(const lk_shard_t *shard);
 void lk_contacts_replace(lk_shard_t *shard);

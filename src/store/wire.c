@@ -3,6 +3,7 @@
 #include <latchkey/options.h>
 
 #include <endian.h>
+#include <hiredis/hiredis.h>
 #include <string.h>
 
 static char *put_integer(char *out, size_t value, size_t width)
@@ -72,24 +73,27 @@ void lk_wire_put_text(GString *out, const char *text, size_t length)
 
 void lk_wire_put_header(GString *out, const lk_call_header_t *header)
 {
-    char bytes[64];
+    char bytes[72];
     char *at = mempcpy(bytes, header->client_id, LK_CLIENT_ID_SIZE);
     at = lk_wire_write_number(at, header->generation);
     at = lk_wire_write_number(at, header->highest_ticket);
     at = lk_wire_write_number(at, (uint64_t)header->grace_ms);
     at = lk_wire_write_number(at, (uint64_t)header->watchdog_ms);
+    at = lk_wire_write_number(at, header->stamp);
     at = put_integer(at, header->keeps_ttl, 1);
+    at = put_integer(at, header->brief, 1);
     at = put_integer(at, header->op_count, 2);
     at = put_integer(at, header->wake_prefix->len, 2);
     g_string_append_len(out, bytes, at - bytes);
     g_string_append_len(out, header->wake_prefix->str, (gssize)header->wake_prefix->len);
 }
 
-void lk_wire_put_op(GString *out, const lk_op_t *op, size_t key_count)
+void lk_wire_put_op(GString *out, const lk_op_t *op, size_t key_count, lk_time_t now)
 {
+    const bool in_doubt = op->doubt_at != 0 && now >= op->doubt_at;
     char bytes[48];
     char *at = put_integer(bytes, op->kind, 1);
-    at = put_integer(at, op->flags, 1);
+    at = put_integer(at, op->flags | (in_doubt ? LK_OP_IN_DOUBT : 0), 1);
     at = put_integer(at, key_count, 1);
     at = lk_wire_write_number(at, op->ticket);
     at = lk_wire_write_number(at, (uint64_t)op->lease_ms);
@@ -157,17 +161,46 @@ lk_cursor_t lk_wire_text(lk_cursor_t *cursor, size_t width)
     return bytes != NULL ? (lk_cursor_t){bytes, length, false} : (lk_cursor_t){"", 0, true};
 }
 
-uint32_t lk_wire_answer(lk_cursor_t *cursor, lk_answer_t *answer)
+static lk_cursor_t cursor_on(const redisReply *reply)
 {
-    const uint32_t code = lk_wire_integer(cursor, 1);
-    answer->ticket = lk_wire_number(cursor);
-    answer->wait_ms = (int64_t)lk_wire_number(cursor);
-    answer->number = lk_wire_number(cursor);
-    const lk_cursor_t text = lk_wire_text(cursor, 4);
+    const bool is_text = reply->type == REDIS_REPLY_STRING;
+    return (lk_cursor_t){is_text ? reply->str : "", is_text ? (size_t)reply->len : 0, !is_text};
+}
+
+static bool read_answer(const redisReply *reply, uint32_t *code, lk_answer_t *answer)
+{
+    if (reply->type == REDIS_REPLY_INTEGER) {
+        *code = LK_DONE;
+        *answer = (lk_answer_t){.ticket = (uint64_t)reply->integer, .text = ""};
+        return answer->ticket <= LK_TICKET_MAX;
+    }
+    lk_cursor_t cursor = cursor_on(reply);
+    *code = lk_wire_integer(&cursor, 1);
+    *answer = (lk_answer_t){.ticket = lk_wire_number(&cursor)};
+    answer->wait_ms = (int64_t)lk_wire_number(&cursor);
+    answer->number = lk_wire_number(&cursor);
+    const lk_cursor_t text = lk_wire_text(&cursor, 4);
     answer->text = text.at;
     answer->text_length = text.left;
-    cursor->broken |= code > LK_CODE_FAULT;
-    return code;
+    return !cursor.broken && *code <= LK_CODE_FAULT;
+}
+
+bool lk_wire_reply(const redisReply *reply, size_t count, uint32_t *codes, lk_answer_t *answers,
+                   uint64_t *stamp, lk_cursor_t *notices)
+{
+    const bool is_array = reply->type == REDIS_REPLY_ARRAY;
+    const size_t length = is_array ? reply->elements : 1;
+    if (length != count && length != count + 1)
+        return false;
+    for (size_t i = 0; i < count; i++)
+        if (!read_answer(is_array ? reply->element[i] : reply, &codes[i], &answers[i]))
+            return false;
+    *notices = (lk_cursor_t){"", 0, false};
+    if (is_array && length > count) {
+        *notices = cursor_on(reply->element[count]);
+        *stamp = lk_wire_number(notices);
+    }
+    return *stamp != 0;
 }
 
 void lk_wire_notices(lk_cursor_t *cursor, const lk_store_events_t *events, void *owner)

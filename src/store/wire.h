@@ -7,6 +7,8 @@
 
 #include <glib.h>
 
+struct redisReply;
+
 /* Room for any body, given the public limits on names, arguments and labels. */
 #define LK_BODY_MAX 2048
 
@@ -36,13 +38,15 @@ typedef struct lk_call_header {
     uint64_t highest_ticket;
     int64_t grace_ms;
     int64_t watchdog_ms;
+    uint64_t stamp; /* that the server is known to have, or 0 */
     bool keeps_ttl;
+    bool brief; /* every operation has LK_OP_BRIEF */
     const GString *wake_prefix;
     size_t op_count;
 } lk_call_header_t;
 
 void lk_wire_put_header(GString *out, const lk_call_header_t *header);
-void lk_wire_put_op(GString *out, const lk_op_t *op, size_t key_count);
+void lk_wire_put_op(GString *out, const lk_op_t *op, size_t key_count, lk_time_t now);
 
 /* Reads what a server sent. Running past the end, or a number out of range, sets `broken`, and
  * everything read from then on is 0 or empty. */
@@ -72,8 +76,11 @@ typedef enum lk_code {
     LK_CODE_FAULT = 10 /* the text is an error of Redis's */
 } lk_code_t;
 
-/* Fills the answer's ticket, wait, number and text, and returns the code. */
-uint32_t lk_wire_answer(lk_cursor_t *cursor, lk_answer_t *answer);
+/* Reads the reply to a call of `count` operations: each one's code, and its answer's ticket, wait,
+ * number and text. `*stamp` changes if the server has another, and `notices` gets any that came
+ * along. False if the reply is malformed. */
+bool lk_wire_reply(const struct redisReply *reply, size_t count, uint32_t *codes,
+                   lk_answer_t *answers, uint64_t *stamp, lk_cursor_t *notices);
 
 /* Passes on each whole notice that is left. */
 void lk_wire_notices(lk_cursor_t *cursor, const lk_store_events_t *events, void *owner);

@@ -14,6 +14,7 @@ local TERMS, ID_FROM, ID_TO = '<BHI4I4Bd', 21, 56
 local call, pack, unpack_from, band, find, sub, concat
 
 local now, now_us -- the server's clock, read once a call
+local timed -- false if this call has not read it: see serve.lua
 local sender, highest_seen, wake_prefix, keeps_ttl
 
 -- A handler takes (key, flags, ticket, lease, place, body, extra, stamp, second key) and returns

@@ -6,6 +6,7 @@ local life = {
     admitted = false, -- a new claim has been written, so none may be put back any more
     closed_for = 0, -- milliseconds of the caller's grace that are left
     restoring = false,
+    outlived_grace = -1, -- a grace of up to so many milliseconds is over for good
 }
 
 local function info_number(info, pattern)
@@ -39,13 +40,16 @@ local function be_born()
 end
 
 local function judge_grace(grace, lease)
-    if not life.stamp then
+    if grace <= life.outlived_grace then
+        life.closed_for, life.restoring = 0, false
+        return
+    elseif not life.stamp then
         be_born()
     end
     local left = life.born + grace - now
     -- A promoted replica has forgotten nothing, and after a lease no holder is left to come back.
     if left <= 0 or grace == 0 or life.was_replica or life.uptime - 1000 > math.max(lease, grace) then
-        life.closed_for, life.restoring = 0, false
+        life.closed_for, life.restoring, life.outlived_grace = 0, false, grace
     else
         life.closed_for = math.min(left, grace)
         life.restoring = not life.admitted and now < life.restore_from + grace

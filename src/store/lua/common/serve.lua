@@ -1,28 +1,53 @@
 -- The entry point: unpacks a batch, runs each operation so that it succeeds or fails alone, and
 -- packs the answers. store/wire.c is the other side.
 
+local protect -- pcall, which as a global is slow to reach
+local second_text, second_us
+
+local function read_clock()
+    local clock = redis.pcall('TIME')
+    if clock[1] ~= second_text then
+        if clock.err then
+            return false
+        end
+        second_text, second_us = clock[1], clock[1] * 1000000
+    end
+    now_us = second_us + clock[2]
+    now = (now_us - now_us % 1000) / 1000
+    return true
+end
+
+-- A string costs far more than a number, so the commonest answer is just its ticket.
+local function pack_answer(ok, code, ticket, wait, reaps, text)
+    if code == DONE and not wait then
+        return ticket or 0
+    elseif not ok then
+        text = type(code) == 'table' and (code.text or code.err) or tostring(code)
+        code = type(code) == 'table' and code.code or FAULT
+    end
+    return pack('<BdddI4', code, ticket or 0, wait or 0, reaps or 0, text and #text or 0) .. (text or '')
+end
+
 local function serve(keys, args)
     if not call then
-        call, pack, unpack_from = redis.call, struct.pack, struct.unpack
+        call, pack, unpack_from, protect = redis.call, struct.pack, struct.unpack, pcall
         band, find, sub, concat = bit.band, string.find, string.sub, table.concat
     end
-    local clock = redis.pcall('TIME')
-    if clock.err then
+    local batch = args[1]
+    local generation, grace, watchdog, known_stamp, ttl, brief, count, at
+    sender, generation, highest_seen, grace, watchdog, known_stamp, ttl, brief, count, wake_prefix, at =
+        unpack_from('<c22dddddBBHHc0', batch)
+    keeps_ttl = ttl == 1
+
+    -- Releasing claims that were confirmed a moment ago needs no clock, once the grace is over.
+    timed = brief == 0 or grace > life.outlived_grace or not format.releases_need_no_clock
+    if timed and not read_clock() then
         return redis.error_reply('NOPERM the function needs TIME')
     end
-    now_us = clock[1] * 1000000 + clock[2]
-    now = (now_us - now_us % 1000) / 1000
-
-    local batch = args[1]
-    local generation, grace, watchdog, ttl, count, at
-    sender, generation, highest_seen, grace, watchdog, ttl, count, wake_prefix, at =
-        unpack_from('<c22ddddBHHc0', batch)
-    keeps_ttl = ttl == 1
 
     -- A client counts the connections that it abandons, so a request that arrives late on one of
     -- them, after its retry, is turned away.
-    local current = recall(sender) or 0
-    if generation < current then
+    if generation < (recall(sender) or 0) then
         return redis.error_reply('OUTDATED the client has abandoned a connection since')
     elseif generation > 0 then
         remember(sender, generation)
@@ -32,27 +57,26 @@ local function serve(keys, args)
     end
     judge_grace(grace, watchdog)
 
-    local answers, next_key = {}, 1
+    local answers, answer, next_key = count > 1 and {}, nil, 1
     for index = 1, count do
         local kind, flags, key_count, ticket, lease, place, stamp, body, extra
         kind, flags, key_count, ticket, lease, place, stamp, body, extra, at =
             unpack_from('<BBBddddI4c0I4c0', batch, at)
-        local ok, code, number, wait, reaps, text = pcall(handlers[kind], keys[next_key], flags,
-            ticket, lease, place, body, extra, stamp, keys[next_key + 1])
-        if not ok then
-            text = type(code) == 'table' and (code.text or code.err) or tostring(code)
-            code = type(code) == 'table' and code.code or FAULT
-        end
-        if text then
-            answers[index] = pack('<BdddI4c0', code, number or 0, wait or 0, reaps or 0, #text, text)
-        else
-            answers[index] = pack('<BdddI4', code, number or 0, wait or 0, reaps or 0, 0)
+        answer = pack_answer(protect(handlers[kind], keys[next_key], flags, ticket, lease, place, body,
+            extra, stamp, keys[next_key + 1]))
+        if answers then
+            answers[index] = answer
         end
         next_key = next_key + key_count
     end
-    answers[count + 1] = pack('<d', life.stamp)
-    answers[count + 2] = format.finish and format.finish()
-    return concat(answers)
+
+    -- The reply is the answers, in an array unless there is one alone, and then any news.
+    local notices = format.finish and format.finish()
+    if notices or known_stamp ~= life.stamp then
+        answers = answers or { answer }
+        answers[count + 1] = pack('<d', life.stamp) .. (notices or '')
+    end
+    return answers or answer
 end
 
 -- A full server refuses the first, which is for batches that store something new. Renewing and

@@ -9,9 +9,16 @@ local function describe_type(lock)
     return 'a lock of type "' .. type_name .. '"'
 end
 
-local function is_other_type(lock, body)
-    local _, _, _, capacity, _, fingerprint = unpack_from(TERMS, body)
+local function is_other_type(lock, capacity, fingerprint)
     return lock.count > 0 and (fingerprint ~= lock.fingerprint or capacity ~= lock.capacity)
+end
+
+-- The first claim's id and ticket if it is the caller's, who removes it if nobody there owns it.
+local function callers_head(lock)
+    local head = claim_at(lock, 1)
+    if has_id(head.raw, sender) then
+        return pack('<c14d', sub(head.raw, CLAIM_ID + #sender), head.ticket)
+    end
 end
 
 -- Moves a claim's deadline, never earlier, and takes its newer body unless that would widen its
@@ -27,17 +34,9 @@ local function extend(lock, index, claim, state, lease, place, body)
         settle(lock, claim)
     end
     if state == WAITING then
-        return QUEUED, claim.ticket, patience(lock), lock.reaps
+        return QUEUED, claim.ticket, patience(lock), lock.reaps, index == lock.front and callers_head(lock)
     end
     return DONE, claim.ticket
-end
-
--- The first claim's id and ticket if it is the caller's, who removes it if nobody there owns it.
-local function callers_head(lock)
-    local head = claim_at(lock, 1)
-    if has_id(head.raw, sender) then
-        return pack('<c14d', sub(head.raw, CLAIM_ID + #sender), head.ticket)
-    end
 end
 
 local function judge_newcomer(lock, claim)
@@ -55,28 +54,34 @@ local function judge_newcomer(lock, claim)
 end
 
 local function join(lock, flags, lease, place, body, own)
-    if is_other_type(lock, body) then
+    local mode, conflicts, weight, capacity, _, fingerprint = unpack_from(TERMS, body)
+    if is_other_type(lock, capacity, fingerprint) then
         if now >= lock.earliest then
             return LATER, 0, 1
         end
         return MISMATCH, 0, 0, 0, describe_type(lock)
     end
-    local claim = decode(encode(HELD, next_ticket(lock.last), now + lease, body))
-    if not judge_newcomer(lock.count > 0 and lock or nil, claim) then
-        insert(lock, lock.count + 1, claim)
-        return DONE, claim.ticket
-    end
-    local deadlock = own ~= '' and waits_on_itself(lock, claim, own)
+    local ticket = next_ticket(lock.last)
+    -- Only a rule has to see the claim's bytes before its state is known.
+    local claim = new_claim(RULE and encode(HELD, ticket, 0, body), HELD, ticket, now + lease, #body,
+        mode, conflicts, weight)
+    local waits = judge_newcomer(lock.count > 0 and lock or nil, claim)
+    local deadlock = waits and own ~= '' and waits_on_itself(lock, claim, own)
     if deadlock then
         return DEADLOCK, deadlock
-    elseif band(flags, TRY) ~= 0 then
+    elseif waits and band(flags, TRY) ~= 0 then
         -- Halfway through a sweep, what is in the way may be dead.
         return now >= lock.earliest and LATER or BUSY, 0, patience(lock), 0, callers_head(lock)
+    elseif waits then
+        claim.state, claim.deadline = WAITING, now + place
     end
-    claim.state, claim.deadline = WAITING, now + place
-    claim.raw = encode(WAITING, claim.ticket, claim.deadline, body)
+    local head = waits and lock.bare and callers_head(lock)
+    claim.raw = encode(claim.state, ticket, claim.deadline, body)
     insert(lock, lock.count + 1, claim)
-    return QUEUED, claim.ticket, patience(lock), lock.reaps, callers_head(lock)
+    if waits then
+        return QUEUED, ticket, patience(lock), lock.reaps, head
+    end
+    return DONE, ticket
 end
 
 handlers[ACQUIRE] = function(key, flags, floor, lease, place, body, own)

@@ -21,7 +21,7 @@ handlers[INSPECT] = function(key, _, after)
         return BUSY
     end
     local first, raws, resume = redis.pcall('LINDEX', key, '0'), {}, 0
-    local lock = opened and opened[key]
+    local lock = opened[key]
     if type(first) == 'table' then
         raws[1] = latch_as_claim(read_latch(key))
     elseif first and not lock and after == 0 and sub(first, 1, 3) == CLAIM_MAGIC then
@@ -94,10 +94,13 @@ format.commands = {
 }
 format.channel_commands = 'ssubscribe sunsubscribe spublish'
 
+format.releases_need_no_clock = true
+
 function format.finish()
     grants_left, claims_left = nil, CLAIMS_PER_CALL
-    if opened then
+    spares_used = 0
+    if open_count > 0 then
         write_locks()
     end
-    return outbox and send_notices()
+    return recipient_count > 0 and send_notices()
 end

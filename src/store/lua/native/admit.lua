@@ -17,8 +17,9 @@ local function must_wait(lock, claim)
         end
         return blocked
     end
-    for mode, counts in pairs(lock.modes) do
-        blocked = blocked or (counts.held + counts.waiting > 0 and band(claim.conflicts, 2 ^ mode) ~= 0)
+    local counts, mode_bit = lock.counts, 2 ^ claim.mode
+    for at = 1, #counts, COUNTS_PER_MODE do
+        blocked = blocked or (counts[at + HOLDERS] + counts[at + WAITERS] > 0 and band(counts[at], mode_bit) ~= 0)
     end
     return blocked
 end
@@ -69,26 +70,31 @@ local function grant(lock, index, claim)
         lock.unsettled = 1
         return false
     end
-    replace(lock, index, claim, CLAIM_MAGIC .. 'H' .. sub(claim.raw, 5))
+    tally(lock, claim, -1)
+    claim.state = HELD
+    tally(lock, claim, 1)
+    call('LSET', lock.key, position(lock, index), CLAIM_MAGIC .. 'H' .. sub(claim.raw, 5))
     notify_owner(GRANTED, claim, lock.reaps)
     return true
 end
 
 local function some_waiter_outside(lock, blocked)
-    for mode, counts in pairs(lock.modes) do
-        if counts.waiting > 0 and band(blocked, 2 ^ mode) == 0 then
+    local counts, mode_bit = lock.counts, 1
+    for at = 1, #counts, COUNTS_PER_MODE do
+        if counts[at + WAITERS] > 0 and blocked % (2 * mode_bit) < mode_bit then
             return true
         end
+        mode_bit = 2 * mode_bit
     end
     return false
 end
 
 -- Walks from the first waiter only as far as a grant is still possible.
 local function settle_by_table(lock)
-    local blocked, weight, index = 0, lock.held_weight, lock.front
-    for _, counts in pairs(lock.modes) do
-        if counts.held > 0 then
-            blocked = bit.bor(blocked, counts.conflicts)
+    local blocked, weight, index, counts = 0, lock.held_weight, lock.front, lock.counts
+    for at = 1, #counts, COUNTS_PER_MODE do
+        if counts[at + HOLDERS] > 0 then
+            blocked = bit.bor(blocked, counts[at])
         end
     end
     while index <= lock.count and some_waiter_outside(lock, blocked) do

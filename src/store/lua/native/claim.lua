@@ -3,24 +3,31 @@
 
 local TRANSFER, GUARD, ARM, COUNT, AWAIT = 10, 11, 12, 13, 14
 local QUEUED, DEADLOCK, INVALID, LOST = 1, 6, 7, 8
-local TRY, HOLDING = 1, 4
+local TRY, HOLDING, IN_DOUBT = 1, 4, 32
 
 local HEAD_SIZE = 22
-local WAITING, PUT_BACK = 87, 80 -- 'W', 'P'
+local WAITING, PUT_BACK, DOUBTFUL = 87, 80, 68 -- 'W', 'P', and 'D': put back by a holder in doubt
 local CLAIM_ID = HEAD_SIZE + ID_FROM
 
+-- Making a table costs about as much as a Redis command, so each call reuses those of the last.
+local spare_claims, spares_used = {}, 0
+
+-- `conflicts` has one bit for each mode that this one conflicts with.
+local function new_claim(raw, state, ticket, deadline, size, mode, conflicts, weight)
+    spares_used = spares_used + 1
+    local claim = spare_claims[spares_used]
+    if not claim then
+        claim = {}
+        spare_claims[spares_used] = spares_used <= 128 and claim or nil
+    end
+    claim.raw, claim.state, claim.ticket, claim.deadline = raw, state, ticket, deadline
+    claim.size, claim.mode, claim.conflicts, claim.weight = size, mode, conflicts, weight
+    claim.view = false
+    return claim
+end
+
 local function decode(raw)
-    local state, ticket, deadline, size, mode, conflicts, weight = unpack_from('<BddHBHI4', raw, 4)
-    return {
-        raw = raw,
-        state = state,
-        ticket = ticket,
-        deadline = deadline,
-        size = size,
-        mode = mode,
-        conflicts = conflicts, -- one bit for each mode that this one conflicts with
-        weight = weight,
-    }
+    return new_claim(raw, unpack_from('<BddHBHI4', raw, 4))
 end
 
 local function has_id(raw, id)

@@ -5,42 +5,63 @@ local function may_put_back(stamp)
     return life.restoring and stamp ~= 0 and stamp ~= life.stamp
 end
 
-local function conflicts_with_put_back(lock, claim)
-    local others, weight = {}, claim.weight
+-- Whether a claim can stand beside those already put back. Had the server restarted twice, a holder
+-- in doubt could have missed a successor in between, so such claims give way to later tickets.
+local function make_room(lock, claim, other_type)
+    local rivals, weight = {}, claim.weight
     for _, other in ipairs(all_claims(lock)) do
-        if other.state == PUT_BACK and other.deadline > now and other.ticket ~= claim.ticket then
-            others[#others + 1], weight = other, weight + other.weight
+        if (other.state == PUT_BACK or other.state == DOUBTFUL) and other.deadline > now
+            and other.ticket ~= claim.ticket then
+            rivals[#rivals + 1], weight = other, weight + other.weight
         end
     end
-    return overflows(lock, weight) or clashes_with_any(claim, others, #others)
+    local doomed = {}
+    for _, other in ipairs(rivals) do
+        local clashes = other_type or clashes_with_any(claim, { other }, 1)
+        if other.state == DOUBTFUL and other.ticket < claim.ticket and (clashes or overflows(lock, weight)) then
+            doomed[other.raw], weight = true, weight - other.weight
+        elseif clashes then
+            return false
+        end
+    end
+    if not other_type and overflows(lock, weight) then
+        return false
+    end
+    -- An old snapshot's claims of another type had all gone before this one was made.
+    remove_where(lock, 1, claims_between(lock, 1, lock.count), function(raw)
+        return other_type or doomed[raw]
+    end)
+    return true
 end
 
-local function put_back(key, lock, ticket, lease, body)
-    local claim = decode(encode(PUT_BACK, ticket, now + lease, body))
+local function put_back(key, lock, state, ticket, lease, body)
+    local claim = decode(encode(state, ticket, now + lease, body))
     high_water = math.max(high_water, ticket)
     if not lock then
         call('RPUSH', key, claim.raw)
         expire(key, claim.deadline)
         return DONE, ticket
     end
-    local index, there = locate(lock, ticket)
-    if is_other_type(lock, body) then
-        -- An old snapshot's claims of another type had all gone before this one was made.
-        remove_where(lock, 1, claims_between(lock, 1, lock.count), function(raw)
-            return decode(raw).state ~= PUT_BACK
-        end)
-        index, there = 1, nil
-    end
-    local counts = lock.modes[claim.mode]
-    local only_its_like = not RULE and counts and counts.held == lock.count
-        and band(claim.conflicts, 2 ^ claim.mode) == 0 and not overflows(lock, lock.weight + claim.weight)
-    if is_other_type(lock, body) or (not only_its_like and conflicts_with_put_back(lock, claim)) then
+    local _, _, _, capacity, _, fingerprint = unpack_from(TERMS, body)
+    local other_type = is_other_type(lock, capacity, fingerprint)
+    if (other_type or must_wait(lock, claim)) and not make_room(lock, claim, other_type) then
         return MISSING
-    elseif there then
-        return extend(lock, index, there, PUT_BACK, lease, lease, body)
+    end
+    local index, there = locate(lock, ticket)
+    if there then
+        return extend(lock, index, there, state, lease, lease, body)
     end
     insert(lock, index, claim)
     return DONE, ticket
+end
+
+-- A holder in doubt stays so until the grace is over, when no later ticket can come back any more.
+local function come_back(key, lock, flags, ticket, lease, body)
+    local sure = band(flags, IN_DOUBT) == 0
+    if put_back(key, lock, sure and PUT_BACK or DOUBTFUL, ticket, lease, body) ~= DONE then
+        return MISSING
+    end
+    return sure and DONE or LATER, ticket, life.closed_for
 end
 
 -- With HOLDING the client already runs under the claim. That is sound even if the claim is waiting
@@ -52,7 +73,7 @@ handlers[RENEW] = function(key, flags, ticket, lease, place, body, _, stamp)
     end
     local lock = open(key)
     if holding and may_put_back(stamp) then
-        return put_back(key, lock, ticket, lease, body)
+        return come_back(key, lock, flags, ticket, lease, body)
     elseif not lock then
         return MISSING
     end
@@ -61,6 +82,9 @@ handlers[RENEW] = function(key, flags, ticket, lease, place, body, _, stamp)
         return MISSING
     end
     local state = claim.state
+    if holding and band(flags, IN_DOUBT) ~= 0 and stamp ~= life.stamp and life.closed_for > 0 then
+        return LATER, 0, life.closed_for
+    end
     if holding and (state == WAITING or life.closed_for == 0) then
         state = HELD
     end
@@ -69,10 +93,10 @@ end
 
 -- Without HOLDING, `ticket` is only a floor, as for an acquire.
 handlers[RELEASE] = function(key, flags, ticket, _, _, id, _, stamp)
-    local first = not (opened and opened[key]) and call('LINDEX', key, '0')
-    if first and find(first, CLAIM_MAGIC, 1, true) == 1 and has_id(first, id) then
+    local first = not opened[key] and call('LINDEX', key, '0')
+    if first and has_id(first, id) then
         call('DEL', key)
-        return unpack_from('<d', first, 13) > now and DONE or MISSING
+        return DONE
     end
     local lock = open(key, first)
     local index, claim
@@ -88,9 +112,9 @@ handlers[RELEASE] = function(key, flags, ticket, _, _, id, _, stamp)
 end
 
 -- Detach and adopt: the claim with `old_id` gets a new body, so a new id, and exactly this lease.
-handlers[TRANSFER] = function(key, _, ticket, lease, _, body, old_id, stamp)
+handlers[TRANSFER] = function(key, flags, ticket, lease, _, body, old_id, stamp)
     if may_put_back(stamp) then
-        return put_back(key, open(key), ticket, lease, body)
+        return come_back(key, open(key), flags, ticket, lease, body)
     elseif life.closed_for > 0 then
         return LATER, 0, life.closed_for
     end

@@ -2,10 +2,16 @@
 -- with a summary, which is what keeps an operation's cost apart from the list's length. A lock is
 -- read once a call and its summary is written once, at the end.
 
-local SUMMARY_MAGIC, SUMMARY, SUMMARY_MODE = 'LQ1', '<c3dI4BBddddddddddddH', '<BHI4I4'
+local SUMMARY_MAGIC, SUMMARY, SUMMARY_MODE = 'LQ1', '<c3dI4BBI4I4dI4ddddI4I4ddB', 'HI4I4'
 local FOR_EVER = 2 ^ 53
 
-local opened -- by key, for this call
+-- So that a busy list's TTL need not move with every claim.
+local TTL_STEP_MS = 128
+
+local opened, open_order, open_count = {}, {}, 0 -- this call's locks, by key and in order
+
+-- Busy locks as they were last written. A summary that still reads the same needs no unpacking.
+local known, known_count = {}, 0
 
 local last_deadline, last_deadline_text
 
@@ -36,20 +42,22 @@ local function claim_at(lock, index)
     return decode(lock.bare or call('LINDEX', lock.key, position(lock, index)))
 end
 
+-- For each mode in turn, `counts` has its conflicts, how many claims hold it and how many wait.
+local COUNTS_PER_MODE, HOLDERS, WAITERS = 3, 1, 2
+
 -- Adds a claim to the summary's counts (sign 1) or takes it out (-1).
 local function tally(lock, claim, sign)
-    local counts = lock.modes[claim.mode]
-    if not counts then
-        counts = { conflicts = claim.conflicts, held = 0, waiting = 0 }
-        lock.modes[claim.mode] = counts
+    local counts, at, weight = lock.counts, claim.mode * COUNTS_PER_MODE + 1, sign * claim.weight
+    for missing = #counts + 1, at + WAITERS do
+        counts[missing] = 0
     end
+    counts[at] = claim.conflicts
     if claim.state == WAITING then
-        counts.waiting, lock.waiting = counts.waiting + sign, lock.waiting + sign
+        counts[at + WAITERS], lock.waiting = counts[at + WAITERS] + sign, lock.waiting + sign
     else
-        counts.held, lock.held_weight = counts.held + sign, lock.held_weight + sign * claim.weight
+        counts[at + HOLDERS], lock.held_weight = counts[at + HOLDERS] + sign, lock.held_weight + weight
     end
-    lock.weight = lock.weight + sign * claim.weight
-    lock.changed = true
+    lock.weight, lock.changed = lock.weight + weight, true
 end
 
 local function note_deadline(lock, deadline)
@@ -60,7 +68,8 @@ local function note_deadline(lock, deadline)
         lock.earliest, lock.changed = deadline, true
     end
     if deadline > lock.latest then
-        lock.latest, lock.changed, lock.outlives_ttl = deadline, true, true
+        lock.latest = lock.count == 1 and deadline or deadline + TTL_STEP_MS
+        lock.changed, lock.outlives_ttl = true, true
     end
 end
 
@@ -71,31 +80,28 @@ local function read_summary(key, raw)
     local _, fingerprint, capacity, ruled, unsettled, count, front, last, reaps, earliest, latest,
     weight, held_weight, waiting, sweep_next, sweep_earliest, swept_at, mode_count, at =
         unpack_from(SUMMARY, raw)
-    local modes = {}
-    for _ = 1, mode_count do
-        local mode, conflicts, held, queued
-        mode, conflicts, held, queued, at = unpack_from(SUMMARY_MODE, raw, at)
-        modes[mode] = { conflicts = conflicts, held = held, waiting = queued }
-    end
+    local counts = { unpack_from('<' .. string.rep(SUMMARY_MODE, mode_count), raw, at) }
+    counts[#counts] = nil
     return {
         key = key, fingerprint = fingerprint, capacity = capacity, ruled = ruled,
         unsettled = unsettled, count = count, front = front, last = last, reaps = reaps,
         earliest = earliest, latest = latest, weight = weight, held_weight = held_weight,
         waiting = waiting, sweep_next = sweep_next, sweep_earliest = sweep_earliest,
-        swept_at = swept_at, modes = modes,
+        swept_at = swept_at, counts = counts,
     }
 end
 
+local summary_layouts = {}
+
 local function write_summary(lock)
-    local modes, mode_count = '', 0
-    for mode, counts in pairs(lock.modes) do
-        modes = modes .. pack(SUMMARY_MODE, mode, counts.conflicts, counts.held, counts.waiting)
-        mode_count = mode_count + 1
-    end
-    call('LSET', lock.key, '0', pack(SUMMARY, SUMMARY_MAGIC, lock.fingerprint, lock.capacity,
+    local modes = #lock.counts / COUNTS_PER_MODE
+    summary_layouts[modes] = summary_layouts[modes] or SUMMARY .. string.rep(SUMMARY_MODE, modes)
+    local raw = pack(summary_layouts[modes], SUMMARY_MAGIC, lock.fingerprint, lock.capacity,
         lock.ruled, lock.unsettled, lock.count, lock.front, lock.last, lock.reaps, lock.earliest,
         lock.latest, lock.weight, lock.held_weight, lock.waiting, lock.sweep_next,
-        lock.sweep_earliest, lock.swept_at, mode_count) .. modes)
+        lock.sweep_earliest, lock.swept_at, modes, unpack(lock.counts))
+    call('LSET', lock.key, '0', raw)
+    return raw
 end
 
 local function take_type(lock, raw)
@@ -109,7 +115,7 @@ local function summarise(key, raw)
     local lock = {
         key = key, bare = raw, unsettled = 0, count = 1, front = 2, last = claim.ticket, reaps = 0,
         earliest = claim.deadline, latest = claim.deadline, weight = 0, held_weight = 0,
-        waiting = 0, sweep_next = 1, sweep_earliest = FOR_EVER, swept_at = now, modes = {},
+        waiting = 0, sweep_next = 1, sweep_earliest = FOR_EVER, swept_at = 0, counts = {},
     }
     take_type(lock, raw)
     tally(lock, claim, 1)
@@ -118,34 +124,49 @@ end
 
 -- `first` is the list's first element.
 local function read_lock(key, first)
-    local magic, lock = sub(first, 1, 3)
-    if magic == SUMMARY_MAGIC then
+    local lock = known[key]
+    if lock and lock.summary == first then
+        lock.summary, lock.changed, lock.outlives_ttl, lock.swept = false, false, false, nil
+    elseif find(first, SUMMARY_MAGIC, 1, true) == 1 then
         lock = read_summary(key, first)
-    elseif magic == CLAIM_MAGIC then
+    elseif find(first, CLAIM_MAGIC, 1, true) == 1 then
         lock = summarise(key, first)
     else
         error({ code = MISMATCH, text = 'a list that is not a lock of this format' })
     end
-    opened = opened or {}
-    opened[key] = lock
+    open_count = open_count + 1
+    opened[key], open_order[open_count], lock.first = lock, lock, first
     return lock
 end
 
--- A migrating slot lets nothing touch a key once it is gone, so deleting comes last.
-local function write_locks()
-    local writing = opened
-    opened = nil
-    for key, lock in pairs(writing) do
-        if lock.count == 0 then
-            call('DEL', key)
-        else
-            if lock.changed and not lock.bare then
-                write_summary(lock)
-            end
-            if lock.outlives_ttl then
-                expire(key, lock.latest)
-            end
+local function write_lock(lock)
+    local key = lock.key
+    if lock.count == 0 then
+        return call('DEL', key)
+    elseif not lock.bare then
+        lock.summary = lock.changed and write_summary(lock) or lock.first
+        if not known[key] then
+            known, known_count = known_count < 64 and known or {}, known_count % 64 + 1
         end
+        known[key] = lock
+    end
+    if lock.outlives_ttl then
+        expire(key, lock.latest)
+    end
+end
+
+-- A migrating slot lets nothing touch a key once it is gone, so deleting comes last. If one write
+-- is refused the other locks still get theirs, and none stays open for the next call.
+local function write_locks()
+    local failure
+    for index = 1, open_count do
+        local lock = open_order[index]
+        local ok, cause = pcall(write_lock, lock)
+        opened[lock.key], open_order[index], failure = nil, false, failure or not ok and cause
+    end
+    open_count = 0
+    if failure then
+        error(failure)
     end
 end
 
@@ -170,11 +191,11 @@ local function insert(lock, index, claim)
     end
     if lock.count == 0 then
         take_type(lock, claim.raw)
-        lock.modes, lock.front, lock.earliest, lock.latest = {}, 1, FOR_EVER, 0
+        lock.counts, lock.front, lock.earliest, lock.latest = {}, 1, FOR_EVER, 0
     end
     if index > lock.count then
         call('RPUSH', lock.key, claim.raw)
-        lock.last = math.max(lock.last, claim.ticket)
+        lock.last = claim.ticket > lock.last and claim.ticket or lock.last
     else
         call('LINSERT', lock.key, 'BEFORE', claim_at(lock, index).raw, claim.raw)
     end
@@ -234,9 +255,10 @@ local function locate(lock, ticket)
     local guess, guesses = ticket >= lock.last and lock.count or 1, 0
     while high - low > 1 do
         local raw = lock.bare or call('LINDEX', lock.key, position(lock, guess))
-        local found = unpack_from('<d', raw, 5)
+        local claim = decode(raw)
+        local found = claim.ticket
         if found == ticket then
-            return guess, decode(raw)
+            return guess, claim
         elseif found < ticket then
             low, low_ticket = guess, found
         else

@@ -3,31 +3,40 @@
 
 local GRANTED, EVICTED, OPENED = 1, 2, 3 -- as in store/store.h
 
-local outbox
+local outbox, recipients, recipient_count = {}, {}, 0
 
--- `id` is a claim's id: 22 characters of its client, then 14 of its serial.
-local function notify(kind, id, ticket, reaps)
-    local client = sub(id, 1, 22)
-    outbox = outbox or {}
-    local notices = outbox[client] or {}
-    outbox[client] = notices
-    notices[#notices + 1] = pack('<Bc14dd', kind, sub(id, 23), ticket, reaps)
+local function post(client, notice)
+    local earlier = outbox[client]
+    if earlier then
+        outbox[client] = earlier .. notice
+    else
+        recipient_count = recipient_count + 1
+        outbox[client], recipients[recipient_count] = notice, client
+    end
+end
+
+-- `id` has a claim's id from byte `at` on: 22 characters of its client, then 14 of its serial.
+local function notify(kind, id, ticket, reaps, at)
+    local client, serial = unpack_from('c22c14', id, at)
+    post(client, pack('<Bc14dd', kind, serial, ticket, reaps))
 end
 
 local function notify_owner(kind, claim, reaps)
-    notify(kind, sub(claim.raw, CLAIM_ID, HEAD_SIZE + ID_TO), claim.ticket, reaps)
+    notify(kind, claim.raw, claim.ticket, reaps, CLAIM_ID)
 end
 
 local function send_notices()
-    local sending, own = outbox, nil
-    outbox = nil
-    for client, notices in pairs(sending) do
+    local own
+    for index = 1, recipient_count do
+        local client = recipients[index]
         if client == sender then
-            own = concat(notices)
+            own = outbox[client]
         else
             -- Waiters also ask by themselves, so a refusal must not fail the call.
-            redis.pcall('SPUBLISH', wake_prefix .. client, concat(notices))
+            redis.pcall('SPUBLISH', wake_prefix .. client, outbox[client])
         end
+        outbox[client] = nil
     end
+    recipient_count = 0
     return own
 end

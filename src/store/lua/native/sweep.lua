@@ -50,7 +50,7 @@ end
 
 -- The lock under a key, swept and settled, or nil. `first` is its first element, if known.
 local function open(key, first)
-    local lock = opened and opened[key]
+    local lock = opened[key]
     if lock then
         return lock
     end
@@ -60,7 +60,7 @@ local function open(key, first)
     end
     lock = read_lock(key, first)
     -- In a grace, a claim that looks dead in an old snapshot may be about to be renewed.
-    if life.closed_for == 0 and (now >= lock.earliest or lock.sweep_next > 1 or (lock.waiting > 0
+    if timed and life.closed_for == 0 and (now >= lock.earliest or lock.sweep_next > 1 or (lock.waiting > 0
             and now >= lock.earliest - SWEEP_AHEAD_MS and now >= lock.swept_at + SWEEP_PAUSE_MS)) then
         sweep_slice(lock)
     end
