@@ -6,6 +6,8 @@
 #include <hiredis/hiredis.h>
 #include <string.h>
 
+#define DONE_BASE INT64_C(-1000000)
+
 static char *put_integer(char *out, size_t value, size_t width)
 {
     const uint32_t little = htole32((uint32_t)value);
@@ -171,7 +173,7 @@ static bool read_answer(const redisReply *reply, uint32_t *code, lk_answer_t *an
 {
     if (reply->type == REDIS_REPLY_INTEGER) {
         *code = LK_DONE;
-        *answer = (lk_answer_t){.ticket = (uint64_t)reply->integer, .text = ""};
+        *answer = (lk_answer_t){.ticket = (uint64_t)DONE_BASE - (uint64_t)reply->integer, .text = ""};
         return answer->ticket <= LK_TICKET_MAX;
     }
     lk_cursor_t cursor = cursor_on(reply);

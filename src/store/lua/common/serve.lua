@@ -6,10 +6,9 @@ local second_text, second_us
 
 local function read_clock()
     local clock = redis.pcall('TIME')
-    if clock[1] ~= second_text then
-        if clock.err then
-            return false
-        end
+    if clock.err then
+        return false
+    elseif clock[1] ~= second_text then
         second_text, second_us = clock[1], clock[1] * 1000000
     end
     now_us = second_us + clock[2]
@@ -17,15 +16,17 @@ local function read_clock()
     return true
 end
 
--- A string costs far more than a number, so the commonest answer is just its ticket.
+-- A string costs far more than a number, so the commonest answer is its ticket, counted
+-- down from a base so that no ordinary integer reply can pass for a grant.
 local function pack_answer(ok, code, ticket, wait, reaps, text)
-    if code == DONE and not wait then
-        return ticket or 0
+    ticket = ticket or 0
+    if code == DONE and not wait and ticket < 2 ^ 52 then
+        return -1000000 - ticket
     elseif not ok then
         text = type(code) == 'table' and (code.text or code.err) or tostring(code)
         code = type(code) == 'table' and code.code or FAULT
     end
-    return pack('<BdddI4', code, ticket or 0, wait or 0, reaps or 0, text and #text or 0) .. (text or '')
+    return pack('<BdddI4', code, ticket, wait or 0, reaps or 0, text and #text or 0) .. (text or '')
 end
 
 local function serve(keys, args)
