@@ -140,7 +140,7 @@ static bool on_answers(call_t *call, const redisReply *reply)
     if (!lk_wire_reply(reply, count, codes, answers, &stamp, &notices))
         return false;
 
-    lane->answered_at = call->sent_at;
+    lk_lane_note_answer(lane, call->sent_at);
     lane->shard->trouble.status = LK_OK;
     lk_contact_t *contact = lk_contact_confirm(lane->shard, call->library, stamp, call->sent_at);
     for (size_t i = 0; i < count; i++) {

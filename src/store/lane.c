@@ -1,4 +1,5 @@
-/* One batch is in flight at a time, and what arrives meanwhile is the next. */
+/* What arrives while a batch is in flight is the next batch. It leaves when that one is answered,
+ * or sooner if it is big enough to keep Redis busy, or if the time would be spent on the wire. */
 #include "store/redis_parts.h"
 
 #include "store/refusal.h"
@@ -7,8 +8,12 @@
 
 enum {
     URGENT_PER_BATCH = 1024,
+    WORTH_A_BATCH = 32,
     ROUTINE_PER_BATCH = 128 /* a caller may have to wait behind them */
 };
+
+#define FAR_AWAY (300 * LK_MICROSECOND)
+#define SHORTEST_GAP (40 * LK_MICROSECOND)
 
 /* Redis holds back everything behind a WAIT, so it is kept short and repeated. */
 #define WAIT_SLICE_MS "100"
@@ -24,13 +29,49 @@ static bool has_work(const lk_lane_t *lane)
            !lk_list_is_empty(&lane->unacknowledged);
 }
 
+static bool is_answered(const lk_lane_t *lane, uint64_t batches_ago)
+{
+    const uint64_t slot = (lane->batches_sent - batches_ago) % LK_BATCHES_IN_FLIGHT;
+    return lane->batches[slot].last_command <= lane->commands_sent - lane->in_flight;
+}
+
+/* When the next batch may leave. */
+static lk_time_t departure(const lk_lane_t *lane)
+{
+    if (lane->in_flight == 0)
+        return 0;
+    if (lane->missing != NULL || lane->loading != NULL || lane->short_of_replicas ||
+        lane->quickest == LK_NEVER || !is_answered(lane, LK_BATCHES_IN_FLIGHT))
+        return LK_NEVER;
+    if (lane->arrivals >= WORTH_A_BATCH && is_answered(lane, 2))
+        return 0;
+    if (lane->quickest < FAR_AWAY ||
+        (lk_list_is_empty(&lane->urgent) && lk_list_is_empty(&lane->routine)))
+        return LK_NEVER;
+    return lane->batch_at + MAX(lane->quickest / LK_BATCHES_IN_FLIGHT, SHORTEST_GAP);
+}
+
+static void schedule(lk_lane_t *lane)
+{
+    const lk_time_t due = departure(lane);
+    if (due == 0 || (due != LK_NEVER && due <= lk_now()))
+        lk_loop_defer(loop_of(lane), &lane->pump);
+    else if (due != LK_NEVER)
+        lk_timer_start(loop_of(lane), &lane->pacing, due);
+}
+
+static void on_pacing(lk_timer_t *timer)
+{
+    schedule(LK_CONTAINER(timer, lk_lane_t, pacing));
+}
+
 void lk_lane_enqueue(lk_lane_t *lane, lk_op_t *op)
 {
     op->lane = lane;
     op->stage = LK_STAGE_QUEUED;
     lk_list_append((op->flags & LK_OP_ROUTINE) != 0 ? &lane->routine : &lane->urgent, &op->hook);
-    if (lane->in_flight == 0)
-        lk_loop_defer(loop_of(lane), &lane->pump);
+    lane->arrivals++;
+    schedule(lane);
 }
 
 void lk_lane_take_queued(lk_lane_t *lane, lk_list_t *ops)
@@ -43,13 +84,23 @@ void lk_lane_send(lk_lane_t *lane, lk_command_t *command, size_t argc, const cha
                   const size_t *lengths)
 {
     lane->in_flight++;
+    lane->commands_sent++;
     lk_link_send(lane->link, command, argc, argv, lengths);
 }
 
 void lk_lane_command_done(lk_lane_t *lane)
 {
-    if (--lane->in_flight == 0)
-        lk_loop_defer(loop_of(lane), &lane->pump);
+    lane->in_flight--;
+    schedule(lane);
+}
+
+void lk_lane_note_answer(lk_lane_t *lane, lk_time_t sent_at)
+{
+    lane->answered_at = sent_at;
+    if (lane->quickest >= FAR_AWAY) {
+        const lk_time_t round_trip = lk_now() - sent_at;
+        lane->quickest = MIN(lane->quickest, round_trip);
+    }
 }
 
 void lk_lane_acknowledge(lk_lane_t *lane, lk_op_t *op, const lk_answer_t *answer)
@@ -83,8 +134,9 @@ static void write_again(lk_lane_t *lane)
 static void on_wait(lk_command_t *command, const redisReply *reply, const lk_error_t *failure)
 {
     (void)failure;
-    lk_lane_t *lane = LK_CONTAINER(command, lk_lane_t, wait);
+    lk_lane_t *lane = LK_CONTAINER(command, struct lk_batch, wait)->lane;
     lk_shard_t *shard = lane->shard;
+    lane->short_of_replicas = false;
     lk_lane_command_done(lane);
     if (reply == NULL || lk_list_is_empty(&lane->unacknowledged))
         return;
@@ -99,6 +151,7 @@ static void on_wait(lk_command_t *command, const redisReply *reply, const lk_err
             lk_redis_answer(op, op->held_answer);
         }
     } else if (reply->type == REDIS_REPLY_INTEGER) {
+        lane->short_of_replicas = true;
         shard->survey_due = 0;
         lk_route_suspect(shard->redis->route, shard->node);
     } else if (reply->type == REDIS_REPLY_ERROR && lk_reply_is_forbidden(reply->str)) {
@@ -112,12 +165,13 @@ static void on_wait(lk_command_t *command, const redisReply *reply, const lk_err
     }
 }
 
-static void send_wait(lk_lane_t *lane)
+static void send_wait(lk_lane_t *lane, struct lk_batch *batch)
 {
     char count[16];
     g_snprintf(count, sizeof count, "%u", lane->shard->node->acks);
     const char *const argv[] = {"WAIT", count, WAIT_SLICE_MS};
-    lk_lane_send(lane, &lane->wait, G_N_ELEMENTS(argv), argv, NULL);
+    *batch = (struct lk_batch){.lane = lane, .wait.done = on_wait};
+    lk_lane_send(lane, &batch->wait, G_N_ELEMENTS(argv), argv, NULL);
 }
 
 static void explain_load(lk_error_t *error, const lk_library_t *library, const char *text)
@@ -133,18 +187,19 @@ static void on_load(lk_command_t *command, const redisReply *reply, const lk_err
 {
     (void)failure;
     lk_lane_t *lane = LK_CONTAINER(command, lk_lane_t, load);
+    const lk_library_t *library = g_steal_pointer(&lane->loading);
     lk_lane_command_done(lane);
     if (reply == NULL || reply->type != REDIS_REPLY_ERROR || strstr(reply->str, "already exists"))
         return;
 
     lk_error_t error;
-    explain_load(&error, lane->loading, reply->str);
+    explain_load(&error, library, reply->str);
     lk_list_t ops;
     lk_list_init(&ops);
     lk_lane_take_queued(lane, &ops);
     for (lk_list_t *hook = NULL; (hook = lk_list_pop(&ops)) != NULL;) {
         lk_op_t *op = LK_CONTAINER(hook, lk_op_t, hook);
-        if (lk_redis_library(lane->shard->redis, op->type) != lane->loading)
+        if (lk_redis_library(lane->shard->redis, op->type) != library)
             lk_lane_enqueue(lane, op);
         else if (!lk_redis_redirect(lane->shard, op, reply->str))
             lk_redis_fail(op, &error);
@@ -158,28 +213,39 @@ static void send_load(lk_lane_t *lane)
     lk_lane_send(lane, &lane->load, G_N_ELEMENTS(argv), argv, NULL);
 }
 
-static void send_batch(lk_lane_t *lane)
+static void send_batch(lk_lane_t *lane, bool was_idle)
 {
+    struct lk_batch *batch = &lane->batches[lane->batches_sent++ % LK_BATCHES_IN_FLIGHT];
     bool writes = false;
+    lane->arrivals = 0;
+    lk_timer_stop(loop_of(lane), &lane->pacing);
     for (size_t left = URGENT_PER_BATCH; left > 0 && !lk_list_is_empty(&lane->urgent);)
         left -= lk_call_send(lane, &lane->urgent, left, &writes);
     for (size_t left = ROUTINE_PER_BATCH; left > 0 && !lk_list_is_empty(&lane->routine);)
         left -= lk_call_send(lane, &lane->routine, left, &writes);
-    if ((writes && lane->shard->node->acks > 0) || !lk_list_is_empty(&lane->unacknowledged))
-        send_wait(lane);
+    if ((writes && lane->shard->node->acks > 0) ||
+        (was_idle && !lk_list_is_empty(&lane->unacknowledged)))
+        send_wait(lane, batch);
+    batch->last_command = lane->commands_sent;
+    if (lane->in_flight > 0 || has_work(lane))
+        schedule(lane);
 }
 
 static void pump(lk_task_t *task)
 {
     lk_lane_t *lane = LK_CONTAINER(task, lk_lane_t, pump);
     lk_shard_t *shard = lane->shard;
-    if (lane->in_flight > 0 || !has_work(lane))
+    if (!has_work(lane))
+        return;
+    const lk_time_t now = lk_now();
+    if (now < departure(lane))
         return;
     if (!lk_link_is_up(lane->link)) {
         lk_link_open(lane->link);
         return;
     }
-    lane->batch_at = lk_now();
+    const bool was_idle = lane->in_flight == 0;
+    lane->batch_at = now;
     if (lane == &shard->main) {
         lk_shard_survey_if_due(shard, lane->batch_at);
         if (!shard->fit)
@@ -188,12 +254,13 @@ static void pump(lk_task_t *task)
     if (lane->missing != NULL)
         send_load(lane);
     else
-        send_batch(lane);
+        send_batch(lane, was_idle);
 }
 
 static void on_up(void *owner)
 {
     lk_lane_t *lane = owner;
+    lane->quickest = LK_NEVER;
     lk_shard_link_up(lane);
     lk_loop_defer(loop_of(lane), &lane->pump);
 }
@@ -210,8 +277,11 @@ void lk_lane_init(lk_lane_t *lane, lk_shard_t *shard)
 {
     static const lk_link_events_t events = {.up = on_up, .down = on_down};
     const lk_redis_t *redis = shard->redis;
-    *lane =
-        (lk_lane_t){.shard = shard, .pump.run = pump, .wait.done = on_wait, .load.done = on_load};
+    *lane = (lk_lane_t){.shard = shard,
+                        .pump.run = pump,
+                        .pacing.fire = on_pacing,
+                        .quickest = LK_NEVER,
+                        .load.done = on_load};
     lk_list_init(&lane->urgent);
     lk_list_init(&lane->routine);
     lk_list_init(&lane->calls);
@@ -224,6 +294,7 @@ void lk_lane_clear(lk_lane_t *lane)
 {
     lk_link_free(lane->link);
     lk_list_remove(&lane->pump.hook);
+    lk_timer_stop(loop_of(lane), &lane->pacing);
     lk_call_discard_all(lane);
     lk_redis_discard_all(&lane->urgent);
     lk_redis_discard_all(&lane->routine);

@@ -45,6 +45,8 @@ typedef enum lk_stage {
     LK_STAGE_PAUSED
 } lk_stage_t;
 
+#define LK_BATCHES_IN_FLIGHT 16
+
 typedef struct lk_lane {
     struct lk_shard *shard;
     lk_link_t *link;
@@ -56,8 +58,19 @@ typedef struct lk_lane {
     size_t in_flight;         /* commands */
     lk_time_t answered_at;
     lk_time_t batch_at;
+    lk_time_t quickest; /* round trip of this connection, or LK_NEVER */
+    size_t arrivals;    /* since the last batch */
+    lk_timer_t pacing;
 
-    lk_command_t wait;
+    uint64_t commands_sent;
+    uint64_t batches_sent;
+    struct lk_batch {
+        struct lk_lane *lane;
+        uint64_t last_command;
+        lk_command_t wait;
+    } batches[LK_BATCHES_IN_FLIGHT]; /* the latest, as a ring */
+    bool short_of_replicas;
+
     lk_command_t load;
     const lk_library_t *missing; /* to be loaded before anything else */
     const lk_library_t *loading;
@@ -119,6 +132,8 @@ void lk_lane_take_queued(lk_lane_t *lane, lk_list_t *ops);
 void lk_lane_send(lk_lane_t *lane, lk_command_t *command, size_t argc, const char *const *argv,
                   const size_t *lengths);
 void lk_lane_command_done(lk_lane_t *lane);
+
+void lk_lane_note_answer(lk_lane_t *lane, lk_time_t sent_at);
 
 /* Completes an operation that has written, once enough replicas have it. */
 void lk_lane_acknowledge(lk_lane_t *lane, lk_op_t *op, const lk_answer_t *answer);
