@@ -16,9 +16,11 @@ typedef struct lk_list_hook {
     ((type *)(void *)((char *)(pointer)-offsetof(type, member)))
 
 /* The body may remove `hook`, but no other member. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): `hook` is being declared */
 #define LK_LIST_EACH(hook, head)                                                                   \
     for (lk_list_t *hook = (head)->next, *hook##_next = (hook)->next; (hook) != (head);            \
          (hook) = hook##_next, hook##_next = (hook)->next)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 static inline void lk_list_init(lk_list_t *head)
 {

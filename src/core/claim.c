@@ -298,7 +298,7 @@ static void restart_if_on(lk_claim_t *claim, const void *contact)
         lk_claim_post(claim, LK_LIFE_RESTART);
 }
 
-void lk_claims_on_contact_replaced(void *engine, const lk_contact_t *contact)
+void lk_claims_on_contact_replaced(void *owner, const lk_contact_t *contact)
 {
-    lk_claims_each(engine, restart_if_on, contact);
+    lk_claims_each(owner, restart_if_on, contact);
 }

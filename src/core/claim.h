@@ -66,10 +66,10 @@ lk_op_t *lk_claim_op(const lk_claim_t *claim, lk_op_kind_t kind, const void *ext
 void lk_claims_each(lk_engine_t *engine, void (*visit)(lk_claim_t *claim, const void *data),
                     const void *data);
 
-/* For the store. */
-void lk_claims_on_notice(void *engine, const lk_notice_t *notice);
-void lk_claims_on_prompt(void *engine, lk_watcher_t *watcher);
-void lk_claims_on_seen(void *engine, const lk_op_t *op, uint64_t serial, uint64_t ticket);
-void lk_claims_on_contact_replaced(void *engine, const lk_contact_t *contact);
+/* For the store, whose owner is the engine. */
+void lk_claims_on_notice(void *owner, const lk_notice_t *notice);
+void lk_claims_on_prompt(void *owner, lk_watcher_t *watcher);
+void lk_claims_on_seen(void *owner, const lk_op_t *op, uint64_t serial, uint64_t ticket);
+void lk_claims_on_contact_replaced(void *owner, const lk_contact_t *contact);
 
 #endif

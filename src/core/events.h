@@ -28,7 +28,7 @@ typedef struct lk_counters {
 void lk_report(lk_engine_t *engine, lk_event_kind_t kind, const lk_lock_t *lock, lk_status_t status,
                lk_time_t elapsed, const char *message);
 
-/* For the store. */
-void lk_events_on_connection(void *engine, const char *address, const lk_error_t *error);
+/* For the store, whose owner is the engine. */
+void lk_events_on_connection(void *owner, const char *address, const lk_error_t *error);
 
 #endif

@@ -111,23 +111,23 @@ static void run_notice(lk_task_t *job)
     lk_hold_t *hold = loss->hold;
     lk_client_t *client = client_of(hold);
     const lk_lost_cb on_lost = g_steal_pointer(&hold->on_lost);
-    lk_hold_t *subject = NULL;
+    lk_hold_t *whole = NULL;
     if (on_lost != NULL &&
         (hold->whole == NULL || !atomic_exchange(&hold->whole->announced, true))) {
-        subject = lk_hold_ref(hold->whole != NULL ? hold->whole : hold);
+        whole = hold->whole != NULL ? lk_hold_ref(hold->whole) : NULL;
         void *user_data = hold->user_data;
         loss->running = true;
         loss->runner = pthread_self();
         (void)lk_hold_state(hold, lk_now());
         lk_client_unlock(client);
-        on_lost(subject, user_data);
+        on_lost(whole != NULL ? whole : hold, user_data);
         lk_client_lock(client);
         loss->running = false;
         lk_future_resolve(loss->releaser, LK_LOST, loss->why);
     }
     lk_client_unlock(client);
-    lk_hold_unref(subject);
     lk_hold_unref(hold);
+    lk_hold_unref(whole);
     lk_client_lock(client);
 }
 

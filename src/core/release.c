@@ -101,7 +101,8 @@ void lk_release_async(lk_hold_t *hold, lk_done_cb done, void *user_data)
     async_release_t *release = g_malloc(sizeof *release + count * sizeof(struct part));
     *release = (async_release_t){lk_hold_ref(hold), done, user_data, count};
     lk_client_t *locked = NULL;
-    for (size_t i = 0; i < count; i++) {
+    size_t i = 0;
+    do {
         lk_hold_t *member = parts_of(&hold)[i];
         locked = lk_client_switch(locked, client_of(member));
         /* In a forked child there may be no engine yet to run the callback. */
@@ -109,7 +110,7 @@ void lk_release_async(lk_hold_t *hold, lk_done_cb done, void *user_data)
             lk_client_engine(locked, LK_CLIENT_DRAINING);
         release->parts[i] = (struct part){{.client = locked, .then = on_part_released}, release};
         lk_hold_end(member, &release->parts[i].future);
-    }
+    } while (++i < count);
     lk_client_switch(locked, NULL);
     lk_hold_unref(hold);
 }

@@ -65,8 +65,7 @@ bool lk_link_describe_attempt(const lk_link_t *link, lk_error_t *why);
 void lk_link_drop(lk_link_t *link, const lk_error_t *why);
 
 typedef struct lk_command {
-    lk_list_t hook;     /* the link's */
-    lk_time_t deadline; /* the link's */
+    lk_list_t hook; /* the link's */
 
     /* Exactly once, in the order sent. `reply` is valid during the call. It is NULL if the link
      * went down first, and the command may then have run or may yet run: `error` says why. */

@@ -173,7 +173,8 @@ static bool read_answer(const redisReply *reply, uint32_t *code, lk_answer_t *an
 {
     if (reply->type == REDIS_REPLY_INTEGER) {
         *code = LK_DONE;
-        *answer = (lk_answer_t){.ticket = (uint64_t)DONE_BASE - (uint64_t)reply->integer, .text = ""};
+        *answer =
+            (lk_answer_t){.ticket = (uint64_t)DONE_BASE - (uint64_t)reply->integer, .text = ""};
         return answer->ticket <= LK_TICKET_MAX;
     }
     lk_cursor_t cursor = cursor_on(reply);

@@ -1,6 +1,12 @@
 -- What every part of a library knows about the call in progress. A library is several files joined
 -- in the order that lua.am gives, so each file sees the locals of those before it.
 
+-- store/library.c declares these ahead of the text.
+-- luacheck: read globals LIBRARY RULE RULE_FINGERPRINT
+
+-- Not every format uses all of this file.
+-- luacheck: push ignore 211 231
+
 -- These numbers are those of store/op.h and store/wire.h.
 local HELLO, ACQUIRE, RENEW, RELEASE = 1, 2, 3, 4
 local INSPECT, FORCE, SWEEP, SCAN, INFO = 5, 6, 7, 8, 9
@@ -23,3 +29,5 @@ local handlers = {}
 
 -- What a format adds: the commands it needs, the type of its keys, and what ends a call.
 local format = {}
+
+-- luacheck: pop
