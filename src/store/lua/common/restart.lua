@@ -2,7 +2,7 @@
 -- work, so for a while it writes no new claim and lets them put theirs back.
 
 local life = {
-    stamp = nil, -- clients tell one life of the library from the next by it, and one server from another
+    stamp = nil, -- tells one life of the library from the next, and one server from another
     admitted = false, -- a new claim has been written, so none may be put back any more
     closed_for = 0, -- milliseconds of the caller's grace that are left
     restoring = false,
@@ -48,7 +48,8 @@ local function judge_grace(grace, lease)
     end
     local left = life.born + grace - now
     -- A promoted replica has forgotten nothing, and after a lease no holder is left to come back.
-    if left <= 0 or grace == 0 or life.was_replica or life.uptime - 1000 > math.max(lease, grace) then
+    local needless = life.was_replica or life.uptime - 1000 > math.max(lease, grace)
+    if left <= 0 or grace == 0 or needless then
         life.closed_for, life.restoring, life.outlived_grace = 0, false, grace
     else
         life.closed_for = math.min(left, grace)

@@ -36,8 +36,8 @@ local function serve(keys, args)
     end
     local batch = args[1]
     local generation, grace, watchdog, known_stamp, ttl, brief, count, at
-    sender, generation, highest_seen, grace, watchdog, known_stamp, ttl, brief, count, wake_prefix, at =
-        unpack_from('<c22dddddBBHHc0', batch)
+    sender, generation, highest_seen, grace, watchdog, known_stamp, ttl, brief, count, wake_prefix,
+    at = unpack_from('<c22dddddBBHHc0', batch)
     keeps_ttl = ttl == 1
 
     -- Releasing claims that were confirmed a moment ago needs no clock, once the grace is over.
@@ -63,8 +63,8 @@ local function serve(keys, args)
         local kind, flags, key_count, ticket, lease, place, stamp, body, extra
         kind, flags, key_count, ticket, lease, place, stamp, body, extra, at =
             unpack_from('<BBBddddI4c0I4c0', batch, at)
-        answer = pack_answer(protect(handlers[kind], keys[next_key], flags, ticket, lease, place, body,
-            extra, stamp, keys[next_key + 1]))
+        answer = pack_answer(protect(handlers[kind], keys[next_key], flags, ticket, lease, place,
+            body, extra, stamp, keys[next_key + 1]))
         if answers then
             answers[index] = answer
         end
@@ -83,4 +83,5 @@ end
 -- A full server refuses the first, which is for batches that store something new. Renewing and
 -- releasing go through the second.
 redis.register_function(LIBRARY .. '_grow', serve)
-redis.register_function({ function_name = LIBRARY .. '_keep', callback = serve, flags = { 'allow-oom' } })
+redis.register_function({ function_name = LIBRARY .. '_keep', callback = serve,
+    flags = { 'allow-oom' } })

@@ -1,5 +1,5 @@
--- Making a claim. `ticket` is a floor for the ticket of an earlier attempt, `lease` applies if it is
--- granted and `place` if it waits, and `own` holds the tickets of the thread's other claims here.
+-- Making a claim. `ticket` is a floor for the ticket of an earlier attempt, `lease` applies if it
+-- is granted and `place` if it waits, and `own` has the tickets of the thread's other claims here.
 
 local function describe_type(lock)
     local type_name = names_in(body_of(claim_at(lock, 1)))
@@ -29,12 +29,13 @@ local function extend(lock, index, claim, state, lease, place, body)
         body = body_of(claim)
     end
     local deadline = math.max(claim.deadline, now + (state == WAITING and place or lease))
-    local new = replace(lock, index, claim, encode(state, claim.ticket, deadline, body) .. receipt_of(claim))
-    if new.mode ~= claim.mode then
+    local raw = encode(state, claim.ticket, deadline, body) .. receipt_of(claim)
+    if replace(lock, index, claim, raw).mode ~= claim.mode then
         settle(lock, claim)
     end
     if state == WAITING then
-        return QUEUED, claim.ticket, patience(lock), lock.reaps, index == lock.front and callers_head(lock)
+        local head = index == lock.front and callers_head(lock)
+        return QUEUED, claim.ticket, patience(lock), lock.reaps, head
     end
     return DONE, claim.ticket
 end
@@ -48,7 +49,8 @@ local function judge_newcomer(lock, claim)
         return lock ~= nil and must_wait(lock, claim)
     end)
     if not ok then
-        error({ code = INVALID, text = 'the rule threw: ' .. tostring(type(verdict) == 'table' and verdict.err or verdict) })
+        local cause = type(verdict) == 'table' and verdict.err or verdict
+        error({ code = INVALID, text = 'the rule threw: ' .. tostring(cause) })
     end
     return verdict
 end
@@ -63,8 +65,8 @@ local function join(lock, flags, lease, place, body, own)
     end
     local ticket = next_ticket(lock.last)
     -- Only a rule has to see the claim's bytes before its state is known.
-    local claim = new_claim(RULE and encode(HELD, ticket, 0, body), HELD, ticket, now + lease, #body,
-        mode, conflicts, weight)
+    local claim = new_claim(RULE and encode(HELD, ticket, 0, body), HELD, ticket, now + lease,
+        #body, mode, conflicts, weight)
     local waits = judge_newcomer(lock.count > 0 and lock or nil, claim)
     local deadlock = waits and own ~= '' and waits_on_itself(lock, claim, own)
     if deadlock then

@@ -19,7 +19,8 @@ local function must_wait(lock, claim)
     end
     local counts, mode_bit = lock.counts, 2 ^ claim.mode
     for at = 1, #counts, COUNTS_PER_MODE do
-        blocked = blocked or (counts[at + HOLDERS] + counts[at + WAITERS] > 0 and band(counts[at], mode_bit) ~= 0)
+        local present = counts[at + HOLDERS] + counts[at + WAITERS] > 0
+        blocked = blocked or (present and band(counts[at], mode_bit) ~= 0)
     end
     return blocked
 end
@@ -56,7 +57,8 @@ local function waits_on_itself(lock, claim, own)
     end
     if overflows(lock, my_weight + claim.weight) or clashes_with_any(claim, mine, #mine) then
         return 1
-    elseif overflows(lock, stuck_weight + claim.weight) or clashes_with_any(claim, stuck, #stuck) then
+    elseif overflows(lock, stuck_weight + claim.weight)
+        or clashes_with_any(claim, stuck, #stuck) then
         return 2
     end
 end
@@ -125,7 +127,8 @@ local function settle_by_rule(lock, gone)
             return
         end
         if claim.state == WAITING and (not gone or clashes_with_any(claim, gone, 1))
-            and not clashes_with_any(claim, claims, index - 1) and not grant(lock, index, claim) then
+            and not clashes_with_any(claim, claims, index - 1)
+            and not grant(lock, index, claim) then
             return
         end
     end

@@ -18,7 +18,8 @@ local function make_room(lock, claim, other_type)
     local doomed = {}
     for _, other in ipairs(rivals) do
         local clashes = other_type or clashes_with_any(claim, { other }, 1)
-        if other.state == DOUBTFUL and other.ticket < claim.ticket and (clashes or overflows(lock, weight)) then
+        if other.state == DOUBTFUL and other.ticket < claim.ticket
+            and (clashes or overflows(lock, weight)) then
             doomed[other.raw], weight = true, weight - other.weight
         elseif clashes then
             return false

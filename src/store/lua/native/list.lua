@@ -55,7 +55,8 @@ local function tally(lock, claim, sign)
     if claim.state == WAITING then
         counts[at + WAITERS], lock.waiting = counts[at + WAITERS] + sign, lock.waiting + sign
     else
-        counts[at + HOLDERS], lock.held_weight = counts[at + HOLDERS] + sign, lock.held_weight + weight
+        counts[at + HOLDERS] = counts[at + HOLDERS] + sign
+        lock.held_weight = lock.held_weight + weight
     end
     lock.weight, lock.changed = lock.weight + weight, true
 end

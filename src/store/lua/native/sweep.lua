@@ -60,8 +60,9 @@ local function open(key, first)
     end
     lock = read_lock(key, first)
     -- In a grace, a claim that looks dead in an old snapshot may be about to be renewed.
-    if timed and life.closed_for == 0 and (now >= lock.earliest or lock.sweep_next > 1 or (lock.waiting > 0
-            and now >= lock.earliest - SWEEP_AHEAD_MS and now >= lock.swept_at + SWEEP_PAUSE_MS)) then
+    if timed and life.closed_for == 0 and (now >= lock.earliest or lock.sweep_next > 1
+            or (lock.waiting > 0 and now >= lock.earliest - SWEEP_AHEAD_MS
+                and now >= lock.swept_at + SWEEP_PAUSE_MS)) then
         sweep_slice(lock)
     end
     if lock.unsettled == 1 then
