@@ -15,7 +15,18 @@ struct lk_cancel {
     atomic_bool set;
 };
 
+enum {
+    LOG_LENGTH = 4096
+};
+
 static atomic_int bell = -1;
+
+/* The latest cancellations, so that an engine need not look at all its waits for each. */
+static _Atomic uint64_t log_count;
+static struct {
+    _Atomic uint64_t number; /* index + 1, once `cancel` is in place */
+    const lk_cancel_t *_Atomic cancel;
+} log_entries[LOG_LENGTH];
 
 static void in_child(lk_fork_guard_t *guard)
 {
@@ -56,6 +67,9 @@ void lk_cancel(lk_cancel_t *cancel)
 {
     if (cancel == NULL || atomic_exchange(&cancel->set, true))
         return;
+    const uint64_t index = log_count++;
+    log_entries[index % LOG_LENGTH].cancel = cancel;
+    log_entries[index % LOG_LENGTH].number = index + 1;
     const int saved = errno;
     eventfd_write(bell, 1);
     errno = saved;
@@ -77,6 +91,19 @@ void lk_cancel_free(lk_cancel_t *cancel)
 bool lk_cancel_is_set(const lk_cancel_t *cancel)
 {
     return cancel != NULL && atomic_load(&cancel->set);
+}
+
+uint64_t lk_cancel_count(void)
+{
+    return log_count;
+}
+
+const lk_cancel_t *lk_cancel_at(uint64_t index)
+{
+    if (log_entries[index % LOG_LENGTH].number != index + 1)
+        return NULL;
+    const lk_cancel_t *cancel = log_entries[index % LOG_LENGTH].cancel;
+    return log_count - index <= LOG_LENGTH ? cancel : NULL;
 }
 
 int lk_cancel_fd(void)

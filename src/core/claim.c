@@ -38,6 +38,8 @@ static void begin(lk_engine_t *engine, lk_claim_t *claim, lk_life_t terms)
     if (!terms.adopting)
         claim->life.ticket = engine->store->highest_ticket;
     g_hash_table_add(engine->claims, claim);
+    if (terms.latch)
+        g_hash_table_add(engine->latches, claim);
 }
 
 lk_claim_t *lk_claim_new(lk_engine_t *engine, lk_lock_t *lock, const lk_life_t *terms)
@@ -82,6 +84,8 @@ static void destroy(lk_engine_t *engine, lk_claim_t *claim)
     lk_list_remove(&claim->job.hook);
     lk_future_resolve(claim->releaser, LK_OK, NULL);
     g_hash_table_remove(engine->claims, claim);
+    if (claim->life.latch)
+        g_hash_table_remove(engine->latches, claim);
     lk_contact_unref(claim->contact);
     lk_lock_free(claim->lock);
     g_free(claim->trouble);
@@ -249,22 +253,28 @@ void lk_claims_each(lk_engine_t *engine, void (*visit)(lk_claim_t *claim, const 
         visit(claims[i], data);
 }
 
-static void deliver_notice(lk_claim_t *claim, const void *data)
+static void deliver_notice(lk_claim_t *claim, const lk_notice_t *notice)
 {
-    const lk_notice_t *notice = data;
-    if (claim->life.latch == (notice->kind == LK_NOTICE_OPENED))
-        step(claim, (lk_life_event_t){.kind = LK_LIFE_NOTICE, .notice = notice},
-             notice->kind == LK_NOTICE_EVICTED ? "an operator forced it open" : NULL);
+    step(claim, (lk_life_event_t){.kind = LK_LIFE_NOTICE, .notice = notice},
+         notice->kind == LK_NOTICE_EVICTED ? "an operator forced it open" : NULL);
 }
 
 void lk_claims_on_notice(void *owner, const lk_notice_t *notice)
 {
-    lk_engine_t *engine = owner;
-    lk_claim_t *claim = g_hash_table_lookup(engine->claims, &notice->serial);
-    if (notice->kind == LK_NOTICE_OPENED)
-        lk_claims_each(engine, deliver_notice, notice);
-    else if (claim != NULL)
-        deliver_notice(claim, notice);
+    const lk_engine_t *engine = owner;
+    if (notice->kind != LK_NOTICE_OPENED) {
+        lk_claim_t *claim = g_hash_table_lookup(engine->claims, &notice->serial);
+        if (claim != NULL && !claim->life.latch)
+            deliver_notice(claim, notice);
+        return;
+    }
+    guint count = 0;
+    g_autofree void **waiting = g_hash_table_get_keys_as_array(engine->latches, &count);
+    for (guint i = 0; i < count; i++) {
+        lk_claim_t *claim = waiting[i];
+        if (!claim->life.exact || claim->life.ticket == notice->ticket)
+            deliver_notice(claim, notice);
+    }
 }
 
 void lk_claims_on_prompt(void *owner, lk_watcher_t *watcher)
@@ -280,7 +290,8 @@ void lk_claims_on_seen(void *owner, const lk_op_t *op, uint64_t serial, uint64_t
 {
     const lk_engine_t *engine = owner;
     lk_store_t *store = engine->store;
-    if (g_hash_table_contains(engine->claims, &serial))
+    /* A close forgets claims that may have someone at work under them. */
+    if (g_hash_table_contains(engine->claims, &serial) || engine->client->state == LK_CLIENT_CLOSED)
         return;
     const lk_subject_t subject = {.kind = op->type,
                                   .name = op->data + store->prefix_length,

@@ -23,14 +23,16 @@ typedef struct lk_engine {
     struct lk_engine *abandoned_before;
 
     uint64_t last_serial;
-    GHashTable *claims; /* a set, found by serial */
-    GHashTable *lines;  /* the set of claims that threads share, found by type and name */
+    GHashTable *claims;  /* a set, found by serial */
+    GHashTable *lines;   /* the set of claims that threads share, found by type and name */
+    GHashTable *latches; /* the set of claims that wait for a latch */
     size_t hold_count;
     lk_list_t drainers; /* futures that wait for the last claim to go */
     lk_list_t calls;
     lk_list_t guard_waiters; /* futures that wait for a guarded write to end */
 
-    lk_list_t cancellable; /* requests */
+    GHashTable *cancellable; /* from each lk_cancel_t in use to a list of its requests */
+    uint64_t cancellations_seen;
     lk_watch_t cancellations;
 
     lk_list_t events;

@@ -2,6 +2,9 @@
 
 #include <string.h>
 
+/* See lua/common/restart.lua. No server's word can make a connect wait longer. */
+#define LONGER_IN_A_CLUSTER_MS 200
+
 /* Greets every shard at once. One that is out of reach is not held against the others. */
 static lk_status_t greet_shards(lk_client_t *client, size_t count, lk_time_t deadline,
                                 int64_t *grace_left_ms)
@@ -84,7 +87,9 @@ lk_status_t lk_connect_config(const lk_config_t *config, lk_client_t **out)
         return status;
     }
     if (grace_left_ms > 0)
-        g_usleep((gulong)MIN(grace_left_ms, client->settings.restart_grace_ms) * 1000);
+        g_usleep(
+            (gulong)MIN(grace_left_ms, client->settings.restart_grace_ms + LONGER_IN_A_CLUSTER_MS) *
+            1000);
     *out = client;
     return LK_OK;
 }

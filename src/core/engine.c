@@ -67,11 +67,12 @@ lk_engine_t *lk_engine_new(lk_client_t *client)
         .loop = loop,
         .claims = g_hash_table_new(g_int64_hash, g_int64_equal),
         .lines = g_hash_table_new(lk_line_hash, lk_line_equal),
+        .latches = g_hash_table_new(NULL, NULL),
+        .cancellable = g_hash_table_new_full(NULL, NULL, NULL, g_free),
     };
     lk_list_init(&engine->drainers);
     lk_list_init(&engine->calls);
     lk_list_init(&engine->guard_waiters);
-    lk_list_init(&engine->cancellable);
     lk_list_init(&engine->events);
     if (start(engine))
         return engine;
@@ -94,5 +95,7 @@ void lk_engine_free(lk_engine_t *engine)
     lk_loop_free(engine->loop);
     g_hash_table_destroy(engine->claims);
     g_hash_table_destroy(engine->lines);
+    g_hash_table_destroy(engine->latches);
+    g_hash_table_destroy(engine->cancellable);
     g_free(engine);
 }

@@ -60,7 +60,7 @@ static attempt_t *attempt_new(lk_hold_t *whole, const lk_terms_t *terms, lk_done
             continue;
         part_t *part = &attempt->parts[attempt->count++];
         lk_request_init(&part->request, member->lock, &attempt->part_terms);
-        part->request.insists = true;
+        part->request.insists = part->request.is_part = true;
         part->attempt = attempt;
         part->listed_at = member->listed_at;
     }

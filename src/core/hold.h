@@ -17,7 +17,7 @@ struct lk_hold {
     struct lk_loss *loss;  /* once it is lost */
     lk_hold_t *whole;      /* the multi-lock's hold that `on_lost` is about; not counted */
     atomic_bool announced; /* of a multi-lock: a member has run `on_lost` */
-    bool undelivered;      /* its acquire's callback has not begun */
+    bool undelivered;      /* no caller has it yet, so nobody is at work under it */
     bool muted;
     bool guarding;        /* a guarded write is in flight */
     lk_hold_t *members[]; /* of a multi-lock, in the order listed */

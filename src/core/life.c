@@ -62,9 +62,9 @@ static void prompt(lk_life_t *life, lk_time_t due)
 
 static void confirm_hold(lk_life_t *life, lk_time_t sent_at)
 {
-    const lk_time_t until = MIN(lk_safe_until(sent_at, life->lease_ms), life->ends_at);
+    const lk_time_t until = MIN(lk_safe_until(sent_at, life->asked_ms), life->ends_at);
     life->valid_until = MAX(life->valid_until, until);
-    life->send_at = until < life->ends_at ? renewal_time(sent_at, life->lease_ms) : LK_NEVER;
+    life->send_at = until < life->ends_at ? renewal_time(sent_at, life->asked_ms) : LK_NEVER;
 }
 
 static unsigned on_granted(lk_life_t *life, const lk_life_event_t *event, lk_time_t now)
@@ -312,6 +312,15 @@ static lk_time_t send_time(const lk_life_t *life)
     return talks && !life->in_flight ? life->send_at : LK_NEVER;
 }
 
+/* Enough to reach the end of a limited hold once the safety margin has been taken off. */
+static int64_t renewal_lease_ms(const lk_life_t *life, lk_time_t now)
+{
+    if (life->phase != LK_PHASE_HELD || life->ends_at == LK_NEVER)
+        return life->lease_ms;
+    const int64_t left_ms = (life->ends_at - now) / LK_MILLISECOND;
+    return MIN(life->lease_ms, left_ms + left_ms / 99 + 5);
+}
+
 unsigned lk_life_step(lk_life_t *life, const lk_life_event_t *event, lk_time_t now)
 {
     unsigned actions = 0;
@@ -328,6 +337,7 @@ unsigned lk_life_step(lk_life_t *life, const lk_life_event_t *event, lk_time_t n
         return actions;
     if (now >= send_time(life)) {
         life->in_flight = true;
+        life->asked_ms = renewal_lease_ms(life, now);
         actions |= LK_DO_SEND;
     }
     if (now >= watch_time(life, event->capabilities)) {
@@ -341,15 +351,6 @@ lk_time_t lk_life_wake_at(const lk_life_t *life, unsigned capabilities)
 {
     const lk_time_t lapse_at = life->phase == LK_PHASE_HELD ? life->valid_until : LK_NEVER;
     return MIN(MIN(send_time(life), watch_time(life, capabilities)), lapse_at);
-}
-
-/* Enough to reach the end of a limited hold once the safety margin has been taken off. */
-static int64_t renewal_lease_ms(const lk_life_t *life, lk_time_t now)
-{
-    if (life->ends_at == LK_NEVER)
-        return life->lease_ms;
-    const int64_t left_ms = (life->ends_at - now) / LK_MILLISECOND;
-    return MIN(life->lease_ms, left_ms + left_ms / 99 + 5);
 }
 
 lk_life_request_t lk_life_request(const lk_life_t *life, lk_time_t now)

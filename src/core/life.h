@@ -20,6 +20,7 @@ typedef enum __attribute__((packed)) lk_phase {
 typedef struct lk_life {
     int64_t lease_ms; /* of each grant and renewal */
     int64_t limit_ms; /* of the whole hold, or 0 */
+    int64_t asked_ms; /* the lease in the last request, which is all that its answer confirms */
     uint64_t ticket;  /* while asking, a floor for it; but exact when adopting */
 
     lk_time_t confirmed_at; /* when the last request that succeeded was sent */

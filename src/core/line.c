@@ -1,9 +1,8 @@
 #include "core/line.h"
 
 #include "core/cancel.h"
+#include "core/cancellable.h"
 #include "core/hold.h"
-
-#include <sys/epoll.h>
 
 #define BURST (2 * LK_MILLISECOND)
 #define LONGEST_REST (50 * LK_MILLISECOND)
@@ -24,7 +23,7 @@ gboolean lk_line_equal(const void *a, const void *b)
 {
     const lk_lock_t *one = ((const lk_claim_t *)a)->lock;
     const lk_lock_t *other = ((const lk_claim_t *)b)->lock;
-    return one->type == other->type && lk_lock_same_name(one, other);
+    return lk_lock_same_name(one, other) && lk_lock_same_claim(one, other);
 }
 
 static lk_request_t *request_at(const lk_list_t *hook)
@@ -64,7 +63,7 @@ static void finish(lk_engine_t *engine, lk_request_t *request, lk_status_t statu
         claim->line_length--;
         claim->overdue -= request->overdue;
     }
-    lk_list_remove(&request->cancel_hook);
+    lk_cancellable_remove(engine, request);
     lk_error_t error;
     if (status != LK_OK)
         lk_error_set(&error, status, "\"%.200s\": %s", request->lock->subject.name, message);
@@ -104,7 +103,7 @@ static void hand_over(lk_claim_t *claim, lk_request_t *request, lk_time_t now)
         claim->label = g_strdup(terms->options.label);
     }
     request->hold = lk_hold_new(claim, token, now);
-    request->hold->undelivered = request->future.then != NULL;
+    request->hold->undelivered = request->future.then != NULL || request->is_part;
     request->sure_until = lk_claim_sure_until(claim);
     finish(engine, request, LK_OK, NULL, now);
 }
@@ -312,41 +311,11 @@ void lk_line_on_loss(lk_claim_t *claim)
     }
 }
 
-static void on_cancellation(lk_watch_t *watch, uint32_t events)
+void lk_line_cancel(lk_request_t *request)
 {
-    (void)events;
-    lk_engine_t *engine = LK_CONTAINER(watch, lk_engine_t, cancellations);
-    lk_list_t cancelled;
-    lk_list_init(&cancelled);
-    LK_LIST_EACH (hook, &engine->cancellable) {
-        if (lk_cancel_is_set(
-                LK_CONTAINER(hook, lk_request_t, cancel_hook)->terms->options.cancel)) {
-            lk_list_remove(hook);
-            lk_list_append(&cancelled, hook);
-        }
-    }
-    for (lk_list_t *hook = NULL; (hook = lk_list_pop(&cancelled)) != NULL;) {
-        lk_request_t *request = LK_CONTAINER(hook, lk_request_t, cancel_hook);
-        lk_claim_t *claim = request->claim;
-        finish(engine, request, LK_CANCELLED, "the wait was cancelled", lk_now());
-        tidy(claim);
-    }
-}
-
-/* False, having finished the request, if it is cancelled already or cannot be. */
-static bool listen_for_cancellation(lk_engine_t *engine, lk_request_t *request, lk_time_t now)
-{
-    lk_watch_t *watch = &engine->cancellations;
-    if (watch->events == 0)
-        *watch = (lk_watch_t){.ready = on_cancellation, .fd = lk_cancel_fd(), .shared = true};
-    if (!lk_loop_watch(engine->loop, watch, EPOLLIN | EPOLLET))
-        finish(engine, request, LK_UNAVAILABLE, "the kernel refused to watch for cancellation",
-               now);
-    else if (lk_cancel_is_set(request->terms->options.cancel))
-        finish(engine, request, LK_CANCELLED, "the wait was cancelled", now);
-    else
-        lk_list_append(&engine->cancellable, &request->cancel_hook);
-    return !request->future.resolved;
+    lk_claim_t *claim = request->claim;
+    finish(lk_claim_engine(claim), request, LK_CANCELLED, "the wait was cancelled", lk_now());
+    tidy(claim);
 }
 
 static lk_claim_t *claim_for(lk_engine_t *engine, const lk_request_t *request, bool shared)
@@ -377,8 +346,15 @@ void lk_line_join(lk_engine_t *engine, lk_request_t *request)
 {
     const lk_terms_t *terms = request->terms;
     const lk_time_t now = lk_now();
-    if (terms->options.cancel != NULL && !listen_for_cancellation(engine, request, now))
+    if (terms->options.cancel != NULL && !lk_cancellable_add(engine, request)) {
+        finish(engine, request, LK_UNAVAILABLE, "the kernel refused to watch for cancellation",
+               now);
         return;
+    }
+    if (lk_cancel_is_set(terms->options.cancel)) {
+        finish(engine, request, LK_CANCELLED, "the wait was cancelled", now);
+        return;
+    }
 
     const bool shares = request->lock->type->pass_locally && request->kind == LK_REQUEST_LOCK &&
                         request->extra.length == 0 && terms->options.lease_ms == 0 &&
@@ -407,7 +383,9 @@ void lk_line_join(lk_engine_t *engine, lk_request_t *request)
     } else {
         lk_timer_start(engine->loop, &request->future.timer, terms->wait_until);
     }
-    if (fresh)
+    if (fresh && claim->line_length == 0)
+        end_claim(claim, LK_LIFE_FORGET); /* the caller was stalled past its time */
+    else if (fresh)
         lk_claim_post(claim, LK_LIFE_TICK);
     else if (claim->hold != NULL && terms->thread != 0 && request->claim != NULL &&
              claim->life.send_at > now + SHOW_WAITER_AFTER)

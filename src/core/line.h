@@ -18,6 +18,8 @@ void lk_line_on_nudged(lk_request_t *request);
  * is resolved once nobody else is kept waiting on its account. */
 void lk_line_on_release(lk_claim_t *claim, lk_life_event_kind_t ending, lk_future_t *releaser);
 
+void lk_line_cancel(lk_request_t *request);
+
 /* Fails every request in the line, and so gives up a claim that nobody holds. */
 void lk_line_fail_all(lk_claim_t *claim, lk_status_t status, const char *message);
 

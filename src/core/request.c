@@ -139,10 +139,10 @@ bool lk_request_settle(lk_request_t *request)
     const lk_time_t now = lk_now();
     const bool cancelled = queued && lk_cancel_is_set(options->cancel);
     const bool stands = !cancelled && lk_hold_state(hold, now) == LK_OK;
-    if (stands)
-        lk_hold_deliver(hold, options);
-    else
+    if (!stands)
         lk_hold_end(hold, NULL);
+    else if (!request->is_part)
+        lk_hold_deliver(hold, options);
     lk_client_unlock(client);
     if (stands)
         return true;

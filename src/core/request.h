@@ -39,6 +39,7 @@ typedef struct lk_request {
     lk_lock_t *lock;
     const lk_terms_t *terms;
     lk_request_kind_t kind;
+    bool is_part;     /* of a multi-lock, which delivers the hold itself */
     bool tries_only;  /* whatever the terms say */
     lk_extra_t extra; /* the thread's other tickets on the name, or the id to adopt */
     uint64_t token;   /* to adopt */

@@ -9,6 +9,7 @@
 enum {
     URGENT_PER_BATCH = 1024,
     WORTH_A_BATCH = 32,
+    WAITS_IN_FLIGHT = 4,
     ROUTINE_PER_BATCH = 128 /* a caller may have to wait behind them */
 };
 
@@ -40,15 +41,17 @@ static lk_time_t departure(const lk_lane_t *lane)
 {
     if (lane->in_flight == 0)
         return 0;
+    /* If replicas stop answering, each WAIT that is under way holds the lane up for a slice. */
+    const int depth = lane->shard->node->acks > 0 ? WAITS_IN_FLIGHT : LK_BATCHES_IN_FLIGHT;
     if (lane->missing != NULL || lane->loading != NULL || lane->short_of_replicas ||
-        lane->quickest == LK_NEVER || !is_answered(lane, LK_BATCHES_IN_FLIGHT))
+        lane->quickest == LK_NEVER || !is_answered(lane, (uint64_t)depth))
         return LK_NEVER;
     if (lane->arrivals >= WORTH_A_BATCH && is_answered(lane, 2))
         return 0;
     if (lane->quickest < FAR_AWAY ||
         (lk_list_is_empty(&lane->urgent) && lk_list_is_empty(&lane->routine)))
         return LK_NEVER;
-    return lane->batch_at + MAX(lane->quickest / LK_BATCHES_IN_FLIGHT, SHORTEST_GAP);
+    return lane->batch_at + MAX(lane->quickest / depth, SHORTEST_GAP);
 }
 
 static void schedule(lk_lane_t *lane)

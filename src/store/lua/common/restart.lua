@@ -6,6 +6,8 @@ local life = {
     admitted = false, -- a new claim has been written, so none may be put back any more
     closed_for = 0, -- milliseconds of the caller's grace that are left
     restoring = false,
+    conflicts_back = {}, -- by key, of all the claims that have been put back
+    weight_back = {},
     outlived_grace = -1, -- a grace of up to so many milliseconds is over for good
 }
 
@@ -22,13 +24,14 @@ end
 
 local function be_born()
     life.born, life.uptime, life.restore_from = now, 0, now
-    local info = redis.pcall('INFO', 'server', 'stats', 'commandstats')
+    local info = redis.pcall('INFO', 'server', 'stats', 'commandstats', 'cluster')
     -- INFO has the server's random run id; where it is denied, this is the address of a table.
     life.stamp = 1 + tonumber(sub(redis.sha1hex(pack('<d', now_us) .. tostring(info)), 1, 13), 16)
     if type(info) ~= 'string' then
         return
     end
     life.uptime = info_number(info, 'uptime_in_seconds:(%d+)') * 1000
+    life.sharded = info_number(info, 'cluster_enabled:(%d)') == 1
     life.was_replica = info_number(info, 'total_net_repl_input_bytes:(%d+)') > 0
 
     -- Another library may have begun its grace earlier, though not before the server started, and
@@ -39,6 +42,22 @@ local function be_born()
     end
 end
 
+-- A holder pings the node that last had its claim, and so would miss a restart of the node that the
+-- key has since migrated to. A new stamp has every holder renew and find out where its claim is.
+-- A node's grace is longer by the time that this may go unseen.
+local MIGRATION_LOOK_MS = 100
+
+local function look_for_migration()
+    if life.looked_at and now >= life.looked_at and now < life.looked_at + MIGRATION_LOOK_MS then
+        return
+    end
+    local migrations = info_number(call('INFO', 'commandstats'), 'cmdstat_migrate:calls=(%d+)')
+    if life.looked_at and migrations ~= life.migrations then
+        life.stamp = life.stamp + 1
+    end
+    life.looked_at, life.migrations = now, migrations
+end
+
 local function judge_grace(grace, lease)
     if grace <= life.outlived_grace then
         life.closed_for, life.restoring = 0, false
@@ -46,13 +65,15 @@ local function judge_grace(grace, lease)
     elseif not life.stamp then
         be_born()
     end
-    local left = life.born + grace - now
+    local span = grace + (life.sharded and 2 * MIGRATION_LOOK_MS or 0)
+    local left = life.born + span - now
     -- A promoted replica has forgotten nothing, and after a lease no holder is left to come back.
     local needless = life.was_replica or life.uptime - 1000 > math.max(lease, grace)
     if left <= 0 or grace == 0 or needless then
         life.closed_for, life.restoring, life.outlived_grace = 0, false, grace
+        life.conflicts_back, life.weight_back = {}, {}
     else
-        life.closed_for = math.min(left, grace)
+        life.closed_for = math.min(left, span)
         life.restoring = not life.admitted and now < life.restore_from + grace
     end
 end

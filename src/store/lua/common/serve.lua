@@ -2,6 +2,7 @@
 -- packs the answers. store/wire.c is the other side.
 
 local protect -- pcall, which as a global is slow to reach
+local unfinished -- a call has begun and not ended
 local second_text, second_us
 
 local function read_clock()
@@ -57,6 +58,15 @@ local function serve(keys, args)
         return redis.error_reply('CLUSTERDOWN this node takes no keys yet')
     end
     judge_grace(grace, watchdog)
+    if life.sharded and timed and grace > 0 then
+        look_for_migration()
+    end
+
+    -- The last call may have been killed halfway, as when a rule never returned.
+    if unfinished and format.recover then
+        format.recover()
+    end
+    unfinished = true
 
     local answers, answer, next_key = count > 1 and {}, nil, 1
     for index = 1, count do
@@ -73,6 +83,7 @@ local function serve(keys, args)
 
     -- The reply is the answers, in an array unless there is one alone, and then any news.
     local notices = format.finish and format.finish()
+    unfinished = false
     if notices or known_stamp ~= life.stamp then
         answers = answers or { answer }
         answers[count + 1] = pack('<d', life.stamp) .. (notices or '')

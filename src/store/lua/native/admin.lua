@@ -96,6 +96,11 @@ format.channel_commands = 'ssubscribe sunsubscribe spublish'
 
 format.releases_need_no_clock = true
 
+function format.recover()
+    opened, open_count, known, outbox, recipient_count = {}, 0, {}, {}, 0
+    grants_left, claims_left = nil, CLAIMS_PER_CALL
+end
+
 function format.finish()
     grants_left, claims_left = nil, CLAIMS_PER_CALL
     spares_used = 0

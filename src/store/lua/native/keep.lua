@@ -35,31 +35,49 @@ local function make_room(lock, claim, other_type)
     return true
 end
 
-local function put_back(key, lock, state, ticket, lease, body)
+-- Notes a claim that is coming back, and returns whether an earlier one might be in its way. Most
+-- locks' holders all fit together, and this spares each of them a walk of the list.
+local function may_meet_rival(key, claim, capacity)
+    if not life.restoring then
+        return true
+    end
+    local conflicts = life.conflicts_back[key] or 0
+    local weight = (life.weight_back[key] or 0) + claim.weight
+    life.conflicts_back[key], life.weight_back[key] = bit.bor(conflicts, claim.conflicts), weight
+    return band(conflicts, 2 ^ claim.mode) ~= 0 or (capacity > 0 and weight > capacity)
+end
+
+-- `old_id` is the id that it may be there under, if that is not its own.
+local function put_back(key, lock, ticket, lease, body, state, old_id)
+    state = state or PUT_BACK
     local claim = decode(encode(state, ticket, now + lease, body))
+    local _, _, _, capacity, _, fingerprint = unpack_from(TERMS, body)
+    local contested = may_meet_rival(key, claim, capacity)
     high_water = math.max(high_water, ticket)
     if not lock then
         call('RPUSH', key, claim.raw)
         expire(key, claim.deadline)
         return DONE, ticket
     end
-    local _, _, _, capacity, _, fingerprint = unpack_from(TERMS, body)
     local other_type = is_other_type(lock, capacity, fingerprint)
-    if (other_type or must_wait(lock, claim)) and not make_room(lock, claim, other_type) then
+    if (other_type or contested) and not make_room(lock, claim, other_type) then
         return MISSING
     end
     local index, there = locate(lock, ticket)
-    if there then
+    if not there then
+        insert(lock, index, claim)
+        return DONE, ticket
+    elseif has_id(there.raw, sub(body, ID_FROM, ID_TO))
+        or (old_id and has_id(there.raw, old_id)) then
         return extend(lock, index, there, state, lease, lease, body)
     end
-    insert(lock, index, claim)
-    return DONE, ticket
+    return MISSING
 end
 
 -- A holder in doubt stays so until the grace is over, when no later ticket can come back any more.
-local function come_back(key, lock, flags, ticket, lease, body)
+local function come_back(key, lock, flags, ticket, lease, body, old_id)
     local sure = band(flags, IN_DOUBT) == 0
-    if put_back(key, lock, sure and PUT_BACK or DOUBTFUL, ticket, lease, body) ~= DONE then
+    if put_back(key, lock, ticket, lease, body, sure and PUT_BACK or DOUBTFUL, old_id) ~= DONE then
         return MISSING
     end
     return sure and DONE or LATER, ticket, life.closed_for
@@ -115,7 +133,7 @@ end
 -- Detach and adopt: the claim with `old_id` gets a new body, so a new id, and exactly this lease.
 handlers[TRANSFER] = function(key, flags, ticket, lease, _, body, old_id, stamp)
     if may_put_back(stamp) then
-        return come_back(key, open(key), flags, ticket, lease, body)
+        return come_back(key, open(key), flags, ticket, lease, body, old_id)
     elseif life.closed_for > 0 then
         return LATER, 0, life.closed_for
     end

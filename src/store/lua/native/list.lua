@@ -149,7 +149,7 @@ local function write_lock(lock)
         if not known[key] then
             known, known_count = known_count < 64 and known or {}, known_count % 64 + 1
         end
-        known[key] = lock
+        known[key], lock.tickets = lock, nil
     end
     if lock.outlives_ttl then
         expire(key, lock.latest)
@@ -157,7 +157,7 @@ local function write_lock(lock)
 end
 
 -- A migrating slot lets nothing touch a key once it is gone, so deleting comes last. If one write
--- is refused the other locks still get theirs, and none stays open for the next call.
+-- is refused the other locks still get theirs.
 local function write_locks()
     local failure
     for index = 1, open_count do
@@ -171,11 +171,19 @@ local function write_locks()
     end
 end
 
+-- `tickets` has tickets by id, and exists only in a call that has searched.
+local function note_ticket(lock, raw)
+    lock.tickets[sub(raw, CLAIM_ID, HEAD_SIZE + ID_TO)] = unpack_from('<d', raw, 5)
+end
+
 -- Stores `raw` in place of the claim at `index`, and returns it decoded.
 local function replace(lock, index, old, raw)
     local new = decode(raw)
     call('LSET', lock.key, position(lock, index), raw)
     lock.bare = lock.bare and raw
+    if lock.tickets then
+        note_ticket(lock, raw)
+    end
     if new.state ~= old.state or new.mode ~= old.mode then
         tally(lock, old, -1)
         tally(lock, new, 1)
@@ -202,6 +210,9 @@ local function insert(lock, index, claim)
     end
     if index <= lock.front and claim.state ~= WAITING then
         lock.front = lock.front + 1
+    end
+    if lock.tickets then
+        note_ticket(lock, claim.raw)
     end
     lock.count = lock.count + 1
     tally(lock, claim, 1)
@@ -283,12 +294,16 @@ local function find_claim(lock, ticket, id)
     end
 end
 
--- As find_claim, for a client that never learnt the ticket but knows that it is above `floor`.
+-- As find_claim, for a client that never learnt the ticket but knows that it is above `floor`. A
+-- batch of such clients' operations reads each claim only once.
 local function search_claim(lock, floor, id)
-    local from = locate(lock, floor + 1)
-    for offset, raw in ipairs(claims_between(lock, from, lock.count)) do
-        if has_id(raw, id) then
-            return from + offset - 1, decode(raw)
+    if not lock.tickets or floor < lock.searched_above then
+        lock.tickets, lock.searched_above = {}, floor
+        for _, raw in ipairs(claims_between(lock, locate(lock, floor + 1), lock.count)) do
+            note_ticket(lock, raw)
         end
+    end
+    if lock.tickets[id] then
+        return find_claim(lock, lock.tickets[id], id)
     end
 end
