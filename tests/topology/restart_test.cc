@@ -141,5 +141,45 @@ TEST(Restart, AClusterNodeKeepsItsHolders)
     EXPECT_OK(hold.check());
 }
 
+TEST(Restart, AHolderSoonFollowsItsKeyToTheNodeThatCouldRestart)
+{
+    const Deployment cluster(sharded(2, 0));
+    const Client client(cluster.url(with_grace));
+    const Hold hold(client, "{b}");
+    test_sleep_ms(200); // past the renewal that follows subscribing
+    const Node target = cluster.server(1);
+    const int64_t calls = target.calls("asking");
+    test_deployment_migrate(cluster, "latchkey:{b}", target,
+                            test_migration_step_t(TEST_MIGRATION_BEGIN | TEST_MIGRATION_MOVE_KEYS));
+    // Its next renewal by the clock is ten seconds away.
+    EXPECT_TRUE(eventually([&] { return target.calls("asking") > calls; }, 5000));
+    EXPECT_OK(hold.check());
+}
+
+TEST(Restart, AHolderInDoubtGivesWayToASuccessorFromBetweenTwoRestarts)
+{
+    const Server server;
+    const Proxy early_way(server.port());
+    const Proxy late_way(server.port());
+    const Client early(early_way.url(with_grace));
+    const Client late(late_way.url(with_grace));
+    const Hold first(early, "a");
+    test_proxy_refuse(early_way, true);
+    test_server_restart(server, TEST_RESTART_EMPTY);
+    const Hold second(late, "a");
+
+    test_proxy_refuse(late_way, true);
+    test_server_restart(server, TEST_RESTART_EMPTY);
+    test_proxy_refuse(early_way, false);
+    ASSERT_TRUE(eventually([&] { return Node(server).keys() == 1; }));
+    test_proxy_refuse(late_way, false);
+    EXPECT_TRUE(eventually([&] {
+        const lk_status_t status = first.check();
+        EXPECT_NE(status, LK_OK);
+        return status != LK_UNAVAILABLE;
+    }));
+    EXPECT_OK(second.check());
+}
+
 } // namespace
 } // namespace topology
