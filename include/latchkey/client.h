@@ -17,7 +17,7 @@ LK_API lk_status_t lk_config_set(lk_config_t *config, const char *key, const cha
 /* Applies the group [latchkey] of an INI file, wholly or, with LK_INVALID, not at all. */
 LK_API lk_status_t lk_config_load(lk_config_t *config, const char *path);
 
-typedef struct lk_setting_info {
+typedef struct lk_setting_description {
     const char *key;
     const char *default_value; /* "" when there is none */
     const char *accepts;       /* the range or the choices, in words */

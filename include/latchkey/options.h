@@ -10,7 +10,7 @@
 #define LK_WATCHDOG_MIN_MS 100      /* of `watchdog_ms` */
 #define LK_LEASE_MAX_MS 31622400000 /* of either: 366 days */
 
-typedef struct lk_cancel lk_cancel_t;
+typedef struct lk_cancellation lk_cancel_t;
 
 /* Runs where callbacks run, at most once, and is never begun after the hold's release. It may take
  * the application's own mutexes, so a release waits only briefly for one that is under way: keep

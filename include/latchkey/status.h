@@ -14,7 +14,7 @@
 #define LK_MUST_CHECK __attribute__((warn_unused_result))
 
 typedef struct lk_client lk_client_t;
-typedef struct lk_lock lk_lock_t;
+typedef struct lk_handle lk_lock_t;
 typedef struct lk_hold lk_hold_t;
 
 typedef enum lk_status {

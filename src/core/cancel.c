@@ -10,7 +10,7 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-struct lk_cancel {
+struct lk_cancellation {
     atomic_uint references;
     atomic_bool set;
 };

@@ -14,7 +14,7 @@ typedef struct lk_group {
     } members[];          /* in the order that every process takes them in */
 } lk_group_t;
 
-struct lk_lock {
+struct lk_handle {
     atomic_uint references;
     guint name_hash;
     const lk_type_t *type;
