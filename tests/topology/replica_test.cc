@@ -178,6 +178,32 @@ TEST(Replicas, AnAddressThatMovesTakesTheClientAlong)
     EXPECT_STATUS(Client(address.url()).cycle("a", 200), LK_TIMEOUT);
 }
 
+// Each server removes one claim, so their counts agree, and only the subscription stays behind.
+TEST(Replicas, AGrantFromTheServerThatAnAddressHasLeftIsNotBelieved)
+{
+    const Deployment set(replicated(1));
+    const Node old = set.server(0);
+    const Node promoted = set.server(1);
+    const Proxy address(old.port());
+    const Client at_old(set.url("replica_acks=0"));
+    const Client client(address.url("replica_acks=0&timeout_ms=20000"));
+    const Hold hold(at_old, "a");
+    const Waiter waiter(client, "a");
+    ASSERT_TRUE(eventually([&] { return promoted.claims("a") == 2; }));
+    const Client bystander(set.url("replica_acks=0&watchdog_ms=600"));
+    const Waiter last(bystander, "a");
+    ASSERT_TRUE(eventually([&] { return promoted.claims("a") == 3; }));
+
+    promoted.command("REPLICAOF NO ONE");
+    test_proxy_retarget(address, promoted.port());
+    test_proxy_arm(address, TEST_CUT_REQUEST, "FCALL");
+    // The last waiter renews only at the old server, so the promoted one reaps it.
+    ASSERT_TRUE(eventually([&] { return promoted.claims("a") == 2; }));
+    ASSERT_OK(client.cycle("behind the answer"));
+    ASSERT_OK(lk_force_unlock(at_old, "a", 0, nullptr));
+    EXPECT_FALSE(eventually([&] { return waiter.done(); }, 500));
+}
+
 TEST(Replicas, LockingOutlastsTwoFailovers)
 {
     const Deployment set(replicated(1));

@@ -181,5 +181,28 @@ TEST(Restart, AHolderInDoubtGivesWayToASuccessorFromBetweenTwoRestarts)
     EXPECT_OK(second.check());
 }
 
+TEST(Restart, AHolderInDoubtGivesWayToASuccessorThatIsOnlyInTheSnapshot)
+{
+    const Server server;
+    const Proxy early_way(server.port());
+    const Proxy late_way(server.port());
+    const Client early(early_way.url(with_grace));
+    const Client late(late_way.url(with_grace));
+    const Hold first(early, "a");
+    test_proxy_refuse(early_way, true);
+    test_server_restart(server, TEST_RESTART_EMPTY);
+    const Hold second(late, "a");
+    server.command("SAVE");
+
+    test_proxy_refuse(late_way, true);
+    test_server_restart(server, TEST_RESTART_WITH_DATA);
+    test_proxy_refuse(early_way, false);
+    ASSERT_TRUE(eventually([&] { return first.check() != LK_UNAVAILABLE; }));
+    ASSERT_OK(Client(server.url(with_grace)).cycle("after the grace"));
+    test_proxy_refuse(late_way, false);
+    EXPECT_TRUE(eventually([&] { return second.check() == LK_OK; }));
+    EXPECT_STATUS(first.check(), LK_LOST);
+}
+
 } // namespace
 } // namespace topology

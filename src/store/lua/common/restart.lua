@@ -8,6 +8,7 @@ local life = {
     restoring = false,
     conflicts_back = {}, -- by key, of all the claims that have been put back
     weight_back = {},
+    last_found = {}, -- by key, the last ticket of a live list that the server started with
     outlived_grace = -1, -- a grace of up to so many milliseconds is over for good
 }
 
@@ -26,7 +27,8 @@ local function be_born()
     life.born, life.uptime, life.restore_from = now, 0, now
     local info = redis.pcall('INFO', 'server', 'stats', 'commandstats', 'cluster')
     -- INFO has the server's random run id; where it is denied, this is the address of a table.
-    life.stamp = 1 + tonumber(sub(redis.sha1hex(pack('<d', now_us) .. tostring(info)), 1, 13), 16)
+    local digest = redis.sha1hex(pack('<d', now_us) .. tostring(info))
+    life.stamp = 1 + tonumber('0x' .. sub(digest, 1, 13))
     if type(info) ~= 'string' then
         return
     end
@@ -71,7 +73,7 @@ local function judge_grace(grace, lease)
     local needless = life.was_replica or life.uptime - 1000 > math.max(lease, grace)
     if left <= 0 or grace == 0 or needless then
         life.closed_for, life.restoring, life.outlived_grace = 0, false, grace
-        life.conflicts_back, life.weight_back = {}, {}
+        life.conflicts_back, life.weight_back, life.last_found = {}, {}, {}
     else
         life.closed_for = math.min(left, span)
         life.restoring = not life.admitted and now < life.restore_from + grace

@@ -35,7 +35,7 @@ local function extend(lock, index, claim, state, lease, place, body)
     end
     if state == WAITING then
         local head = index == lock.front and callers_head(lock)
-        return QUEUED, claim.ticket, patience(lock), lock.reaps, head
+        return QUEUED, claim.ticket, patience(lock), reaps_here(lock), head
     end
     return DONE, claim.ticket
 end
@@ -81,7 +81,7 @@ local function join(lock, flags, lease, place, body, own)
     claim.raw = encode(claim.state, ticket, claim.deadline, body)
     insert(lock, lock.count + 1, claim)
     if waits then
-        return QUEUED, ticket, patience(lock), lock.reaps, head
+        return QUEUED, ticket, patience(lock), reaps_here(lock), head
     end
     return DONE, ticket
 end

@@ -63,6 +63,11 @@ local function waits_on_itself(lock, claim, own)
     end
 end
 
+-- Two servers may have reaped equally often, and a waiter must not take one for the other.
+local function reaps_here(lock)
+    return life.stamp + lock.reaps
+end
+
 local grants_left
 
 -- False if this call has granted its share; the next one goes on.
@@ -76,7 +81,7 @@ local function grant(lock, index, claim)
     claim.state = HELD
     tally(lock, claim, 1)
     call('LSET', lock.key, position(lock, index), CLAIM_MAGIC .. 'H' .. sub(claim.raw, 5))
-    notify_owner(GRANTED, claim, lock.reaps)
+    notify_owner(GRANTED, claim, reaps_here(lock))
     return true
 end
 

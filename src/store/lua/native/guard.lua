@@ -9,7 +9,7 @@ local function as_json(reply)
     if not reply then
         return 'null'
     elseif type(reply) == 'number' then
-        return string.format('%.0f', reply)
+        return digits(reply)
     elseif type(reply) == 'string' or reply.ok or reply.err then
         return cjson.encode(reply.ok or reply.err or reply)
     end

@@ -74,10 +74,23 @@ local function put_back(key, lock, ticket, lease, body, state, old_id)
     return MISSING
 end
 
+-- Whether the server started with a list that had gone on without this claim. Its successor may be
+-- in doubt too, and come back only after the grace.
+local function is_overtaken(key, lock, ticket)
+    if ticket >= life.last_found[key] then
+        return false
+    end
+    local own = lock and select(2, locate(lock, ticket))
+    return not own or own.deadline <= now
+end
+
 -- A holder in doubt stays so until the grace is over, when no later ticket can come back any more.
 local function come_back(key, lock, flags, ticket, lease, body, old_id)
     local sure = band(flags, IN_DOUBT) == 0
-    if put_back(key, lock, ticket, lease, body, sure and PUT_BACK or DOUBTFUL, old_id) ~= DONE then
+    local state = sure and PUT_BACK or DOUBTFUL
+    life.last_found[key] = life.last_found[key] or lock and lock.latest > now and lock.last or 0
+    if not sure and is_overtaken(key, lock, ticket)
+        or put_back(key, lock, ticket, lease, body, state, old_id) ~= DONE then
         return MISSING
     end
     return sure and DONE or LATER, ticket, life.closed_for

@@ -26,8 +26,8 @@ handlers[ARM] = function(key, _, _, _, count, id)
     elseif round then
         call('HSET', key, 'armed_by', id)
     elseif not recall(id) then
-        round = string.format('%d', next_ticket(0))
-        call('HSET', key, 'latch', round, 'count', count, 'clients', '', 'armed_by', id)
+        round = digits(next_ticket(0))
+        call('HSET', key, 'latch', round, 'count', digits(count), 'clients', '', 'armed_by', id)
         remember(id, true)
     end
     return DONE

@@ -21,7 +21,7 @@ local function expire(key, deadline)
         return call('PERSIST', key)
     end
     if deadline ~= last_deadline then
-        last_deadline, last_deadline_text = deadline, string.format('%d', deadline)
+        last_deadline, last_deadline_text = deadline, digits(deadline)
     end
     call('PEXPIREAT', key, last_deadline_text)
 end
