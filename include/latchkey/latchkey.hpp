@@ -251,13 +251,13 @@ public:
         return hold_;
     }
     // Unlocks early, and gives the result that the destructor has to drop. LK_NOT_OWNER, changing
-    // nothing, on another thread or while this one holds later permits of the same semaphore.
+    // nothing, on another thread.
     lk_status_t unlock() noexcept
     {
-        if (hold_ == nullptr || hold_ != lk_current_hold(handle_.get()))
-            return LK_NOT_OWNER;
-        hold_ = nullptr;
-        return lk_unlock(handle_.get());
+        const lk_status_t status = hold_ ? lk_unlock_hold(handle_.get(), hold_) : LK_NOT_OWNER;
+        if (status != LK_NOT_OWNER)
+            hold_ = nullptr;
+        return status;
     }
 
 private:

@@ -62,6 +62,9 @@ LK_API LK_MUST_CHECK lk_status_t lk_lock_with(lk_lock_t *lock, const lk_options_
  * release in time; the library goes on trying. */
 LK_API lk_status_t lk_unlock(lk_lock_t *lock);
 
+/* As lk_unlock(), for what lk_current_hold() once gave: a semaphore's permits, in any order. */
+LK_API lk_status_t lk_unlock_hold(lk_lock_t *lock, const lk_hold_t *hold);
+
 /* How many unlocks this thread owes. */
 LK_API unsigned lk_hold_count(lk_lock_t *lock);
 

@@ -69,10 +69,12 @@ static entry_t *newest_on(lk_lock_t *lock)
     return self.entries != NULL && lock != NULL ? g_hash_table_lookup(self.entries, &probe) : NULL;
 }
 
-static entry_t *entry_for(lk_lock_t *lock)
+/* With a NULL hold, the newest. */
+static entry_t *entry_for(lk_lock_t *lock, const lk_hold_t *hold)
 {
     entry_t *entry = newest_on(lock);
-    while (entry != NULL && !lk_lock_same_claim(entry->lock, lock))
+    while (entry != NULL &&
+           (!lk_lock_same_claim(entry->lock, lock) || (hold != NULL && entry->hold != hold)))
         entry = entry->older;
     return entry;
 }
@@ -184,12 +186,9 @@ static lk_status_t unlock_members(lk_hold_t *whole, lk_time_t give_up_at)
     lk_status_t status = LK_OK;
     for (size_t i = 0; i < group->count; i++) {
         lk_hold_t *member = whole->members[group->members[i].listed_at];
-        entry_t *entry = newest_on(group->members[i].lock);
-        while (entry != NULL &&
-               (entry->hold != member || !lk_lock_same_claim(entry->lock, group->members[i].lock)))
-            entry = entry->older;
         if (member == NULL)
             continue;
+        entry_t *entry = entry_for(group->members[i].lock, member);
         lk_hold_leave_whole(member, whole);
         /* With no entry it has been unlocked singly, or its client has been closed. */
         const lk_status_t own =
@@ -282,11 +281,11 @@ lk_status_t lk_trylock(lk_lock_t *lock, int64_t wait_ms)
     return lk_lock_with(lock, &options);
 }
 
-lk_status_t lk_unlock(lk_lock_t *lock)
+lk_status_t lk_unlock_hold(lk_lock_t *lock, const lk_hold_t *hold)
 {
     if (lk_check_handle(lock) != LK_OK)
         return LK_INVALID;
-    entry_t *entry = entry_for(lock);
+    entry_t *entry = entry_for(lock, hold);
     if (entry == NULL)
         return lk_fail(LK_NOT_OWNER, "this thread does not hold \"%.200s\"",
                        lock->group != NULL ? "the multi-lock" : lock->subject.name);
@@ -295,6 +294,11 @@ lk_status_t lk_unlock(lk_lock_t *lock)
     if (ended == NULL)
         return status;
     return ended->lock->group != NULL ? unlock_members(ended, LK_NEVER) : lk_release(ended);
+}
+
+lk_status_t lk_unlock(lk_lock_t *lock)
+{
+    return lk_unlock_hold(lock, NULL);
 }
 
 unsigned lk_hold_count(lk_lock_t *lock)
@@ -307,7 +311,7 @@ unsigned lk_hold_count(lk_lock_t *lock)
 
 const lk_hold_t *lk_current_hold(lk_lock_t *lock)
 {
-    const entry_t *entry = entry_for(lock);
+    const entry_t *entry = entry_for(lock, NULL);
     return entry != NULL ? entry->hold : NULL;
 }
 
