@@ -229,7 +229,9 @@ static char *new_rule(const tour_t *tour, const rights_t *rights)
     GString *out = g_string_new("ACL SETUSER app on >PASSWORD");
     put_pattern(out, " ~", tour->prefix);
     put_pattern(out, " &", tour->prefix);
-    g_string_append(out, rights->patterns);
+    /* Redis refuses any pattern after a bare star. */
+    if (*tour->prefix != '\0')
+        g_string_append(out, rights->patterns);
     g_string_append(out, "\nACL SETUSER app +fcall +info +wait +time");
     put_commands(out, rights->on_channels);
     g_string_append(out, "\nACL SETUSER app");

@@ -2,6 +2,7 @@
 #include "api/api.h"
 
 #include <algorithm>
+#include <sstream>
 
 using namespace api;
 
@@ -91,6 +92,32 @@ TEST_P(SharedKeyspace, ForceSparesWhatCannotBeALock)
     for (const char *name : {"page", "user", "views", "jobs"})
         EXPECT_STATUS(lk_force_unlock(client, name, 0, nullptr), LK_MISMATCH) << name;
     EXPECT_EQ(server.integer("DBSIZE"), 4);
+}
+
+TEST_P(SharedKeyspace, UserWithThePrintedRuleCanWaitAndHold)
+{
+    for (const std::string prefix : {"", "shop:"}) {
+        char *rule = nullptr;
+        ASSERT_OK(lk_install(Client(url("prefix=" + prefix)), &rule));
+        std::istringstream lines(rule);
+        free(rule);
+        server.command("ACL DELUSER app");
+        for (std::string line; std::getline(lines, line);)
+            EXPECT_EQ(server.command(line.c_str()), "OK") << line;
+        server.command("ACL LOG RESET");
+
+        Client app(url("user=app&password=PASSWORD&prefix=" + prefix));
+        const Lock stock(app, "stock");
+        Hold hold(stock, renewed(short_lease_ms));
+        Pending waiter(stock);
+        test_sleep_ms(short_lease_ms / 2);
+        EXPECT_OK(hold.release());
+        EXPECT_OK(waiter.release());
+        if (format == "redisson") {
+            EXPECT_OK(probe(Lock(lk_read_new(app, "book"))));
+        }
+        EXPECT_EQ(server.command("ACL LOG"), "");
+    }
 }
 
 using SharedReadWrite = SharedKeyspace;
