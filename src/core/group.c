@@ -157,14 +157,12 @@ static void restart_limit(lk_hold_t *hold, lk_time_t now)
     lk_claim_prompt(claim, now);
 }
 
-static void deliver(attempt_t *attempt)
+/* False if a client was closed meanwhile, which has released its members. */
+static bool deliver(attempt_t *attempt)
 {
     lk_hold_t *whole = attempt->whole;
     const lk_options_t *options = &attempt->terms.options;
-    for (size_t i = 0; i < attempt->count; i++) {
-        lk_hold_t *hold = attempt->parts[i].request.hold;
-        whole->members[attempt->parts[i].listed_at] = hold;
-    }
+    bool intact = true;
     const bool at_once = attempt->count == 1 || (attempt->first == 0 && attempt->tries_only);
     const lk_time_t now = lk_now();
     lk_client_t *locked = NULL;
@@ -175,8 +173,13 @@ static void deliver(attempt_t *attempt)
             restart_limit(hold, now);
         hold->whole = options->on_lost != NULL ? whole : NULL;
         lk_hold_deliver(hold, options);
+        intact &= lk_hold_claim(hold) != NULL;
+        whole->members[attempt->parts[i].listed_at] = hold;
     }
     lk_client_switch(locked, NULL);
+    for (size_t i = 0; !intact && i < attempt->count; i++)
+        whole->members[attempt->parts[i].listed_at] = NULL;
+    return intact;
 }
 
 /* Plans the round for a part. Holding a later one while waiting for it could close a cycle. */
@@ -235,7 +238,11 @@ static bool plan_round(attempt_t *attempt)
 
     const size_t lacking = first_lacking(attempt);
     if (lacking == attempt->count) {
-        deliver(attempt);
+        if (!deliver(attempt)) {
+            result->status = LK_CLOSED;
+            result->message = g_strdup("the client was closed");
+            release_parts(attempt, 0, 0);
+        }
         return false;
     }
     const lk_time_t now = lk_now();
