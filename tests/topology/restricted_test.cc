@@ -214,6 +214,18 @@ TEST(Acl, WhatTheFunctionsNeedIsCheckedOnConnecting)
     EXPECT_TRUE(says(connecting(Denied("resetkeys ~other:*").url()), LK_DENIED, {"latchkey:"}));
 }
 
+TEST(Acl, ACommandThatIsRenamedAwayIsNamed)
+{
+    EXPECT_TRUE(says(connecting(Server("rename-command LSET \"\"").url()), LK_DENIED, {"LSET"}));
+    const Server server("rename-command SCAN \"\"");
+    std::string lacking;
+    const auto note = [](const lk_server_info_t *info, void *out) {
+        *static_cast<std::string *>(out) = info->lacking;
+    };
+    EXPECT_OK(lk_examine(Client(server.url()), note, &lacking));
+    EXPECT_EQ(lacking, " scan");
+}
+
 TEST(Acl, AServiceWithoutFunctionsIsNamedAsSuch)
 {
     for (const char *config : {"rename-command FUNCTION \"\"", "rename-command FCALL \"\""})

@@ -30,4 +30,9 @@ local handlers = {}
 -- What a format adds: the commands it needs, the type of its keys, and what ends a call.
 local format = {}
 
+-- A 32-bit server cuts '%d' to 32 bits, and Redis 7.2.0 to 7.2.4 pass a round number as 1e+8.
+local function digits(number)
+    return string.format('%.0f', number)
+end
+
 -- luacheck: pop

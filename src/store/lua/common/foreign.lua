@@ -7,7 +7,7 @@ local OWNER_MAX = 256
 
 -- Never shortens, and always writes, because WAIT covers only real writes.
 local function prolong(key, lease)
-    call('PEXPIRE', key, math.max(lease, call('PTTL', key), 1))
+    call('PEXPIRE', key, digits(math.max(lease, call('PTTL', key), 1)))
 end
 
 local function busy(ttl, lease)

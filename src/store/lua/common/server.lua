@@ -18,12 +18,18 @@ local function deserted_for()
     return math.max(now - deserted_at, 0)
 end
 
+-- Redis throws if the command has been renamed away.
+local function may_run(...)
+    local known, allowed = pcall(redis.acl_check_cmd, ...)
+    return known and allowed
+end
+
 -- Checks the user's rights now, because Redis does not undo a call that is denied halfway.
 -- `extra` is a key that a lock could have; a ping sends none. The ticket is deserted_for().
 handlers[HELLO] = function(_, _, _, _, _, _, sample_key)
     if sample_key ~= '' then
         for _, command in ipairs(format.commands) do
-            if not redis.acl_check_cmd(command[1], sample_key, unpack(command, 2)) then
+            if not may_run(command[1], sample_key, unpack(command, 2)) then
                 return DENIED, 0, 0, 0, command[1] .. ' on keys like ' .. sample_key
             end
         end
@@ -51,7 +57,7 @@ handlers[INFO] = function(_, _, _, _, _, _, sample_key)
     local on_channels, on_keys, lacking = '', '', ''
     local channel = wake_prefix ~= '' and wake_prefix .. sender or sample_key
     local function try(word, ...)
-        if not redis.acl_check_cmd(...) then
+        if not may_run(...) then
             lacking = lacking .. ' ' .. word
         end
     end

@@ -9,11 +9,6 @@ local HEAD_SIZE = 22
 local WAITING, PUT_BACK, DOUBTFUL = 87, 80, 68 -- 'W', 'P', and 'D': put back by a holder in doubt
 local CLAIM_ID = HEAD_SIZE + ID_FROM
 
--- A 32-bit server cuts '%d' to 32 bits, and Redis 7.2.0 to 7.2.4 pass a round number as 1e+8.
-local function digits(number)
-    return string.format('%.0f', number)
-end
-
 -- Making a table costs about as much as a Redis command, so each call reuses those of the last.
 local spare_claims, spares_used = {}, 0
 

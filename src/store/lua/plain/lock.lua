@@ -7,7 +7,7 @@ end
 handlers[ACQUIRE] = function(key, _, _, lease, _, body)
     local id = sub(body, ID_FROM, ID_TO)
     -- GET makes a key of another type an error rather than a holder.
-    local owner = call('SET', key, id, 'NX', 'PX', lease, 'GET')
+    local owner = call('SET', key, id, 'NX', 'PX', digits(lease), 'GET')
     if owner == id then
         prolong(key, lease)
     elseif owner then

@@ -43,10 +43,10 @@ local function create(key, id, wanted, lease)
     elseif wanted == WRITE then
         call('HSET', key, 'mode', 'write', id .. WRITER, '1')
     else
-        call('SET', marker_of(key, id, 1), '1', 'PX', lease)
+        call('SET', marker_of(key, id, 1), '1', 'PX', digits(lease))
         call('HSET', key, 'mode', 'read', id, '1')
     end
-    call('PEXPIRE', key, lease)
+    call('PEXPIRE', key, digits(lease))
 end
 
 -- A repeated acquire draws a new token: the counter alone cannot show which one was ours.

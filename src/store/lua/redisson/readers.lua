@@ -33,7 +33,7 @@ end
 -- Without its marker, the next release by any other reader would erase this one.
 local function keep_reader(key, id, lease)
     local marker = marker_of(key, id, 1)
-    call('SET', marker, '1', 'PX', math.max(lease, call('PTTL', marker), 1))
+    call('SET', marker, '1', 'PX', digits(math.max(lease, call('PTTL', marker), 1)))
     if call('PTTL', key) ~= NO_TTL then
         prolong(key, lease)
     end
@@ -51,7 +51,7 @@ local function release_reader(key, id)
     if #fields > 2 and (ttl == UNKNOWN or call('PTTL', key) == NO_TTL) then
         return
     elseif ttl > 0 then
-        call('PEXPIRE', key, ttl)
+        call('PEXPIRE', key, digits(ttl))
     else
         free(key, READ_WRITE_CHANNEL, WAKE_ONE)
     end
