@@ -46,6 +46,7 @@ include tests/examples/examples.am
 include tests/bench/bench.am
 include tests/fuzz/fuzz.am
 include tests/interop/interop.am
+include tests/soak/soak.am
 include tests/torture/torture.am
 
 .PHONY: generated
