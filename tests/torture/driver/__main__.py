@@ -4,7 +4,6 @@ import argparse
 import signal
 import sys
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from random import Random
 from typing import Iterator
@@ -31,8 +30,7 @@ def torture(build: Path, topologies: list[str], seed: int, minutes: float) -> It
         # A server whose clock can be shifted is slower, so not every site has one.
         mix = every_fault(topology, own_clocks=Random(f"{own_seed} clocks").random() < 0.5)
         trials.append(trial.Trial(topology, own_seed, mix, 60 * minutes))
-    with ThreadPoolExecutor(len(trials)) as pool:
-        histories = list(pool.map(lambda each: trial.run(build, each), trials))
+    histories = trial.run(build, trials)
 
     counts, faults, set_apart = Counter[str](), Counter[str](), Counter[str]()
     for topology, history in zip(topologies, histories):

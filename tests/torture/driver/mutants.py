@@ -1,10 +1,9 @@
 """Shows that the checker can fail: takes each safeguard out of a scratch copy in turn, and aims
-faults at what it guarded."""
+faults at what it guarded. The same faults must do nothing to the real build."""
 
 import os
 import subprocess
 import tempfile
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Iterator, NamedTuple
 
@@ -68,23 +67,20 @@ MUTANTS = {
 }
 
 
-def is_caught(build: Path, name: str, seed: int) -> bool:
-    mutant = MUTANTS[name]
+def count_violations(build: Path, mutant: Mutant, seed: int, heading: str) -> int:
     trials = [
         trial.Trial(mutant.topology, f"{seed} {i}", mutant.mix, SECONDS) for i in range(SITES)
     ]
-    with ThreadPoolExecutor(SITES) as pool:
-        histories = list(pool.map(lambda each: trial.run(build, each), trials))
     found = [
         (violation, history)
-        for history in histories
+        for history in trial.run(build, trials)
         for violation in judge(build, history, TIMEOUT_MS).violations
         if violation.promise in ("exclusion", "capacity", "token")
     ]
-    print(f"without {name}: {len(found)} violations of exclusion or token order")
+    print(f"{heading}: {len(found)} violations of exclusion or token order")
     if found:
         print(timeline.draw(*found[0]))
-    return bool(found)
+    return len(found)
 
 
 def hunt(build: Path, names: list[str], seed: int) -> Iterator[bool]:
@@ -101,5 +97,6 @@ def hunt(build: Path, names: list[str], seed: int) -> Iterator[bool]:
             path.write_text(original.replace(mutant.old, mutant.new))
             making = [Path(scratch, "dev"), "build", "torture-programs"]
             subprocess.run([*map(str, making)], check=True, stdout=subprocess.DEVNULL)
-            yield is_caught(scratch / build, name, seed)
+            yield count_violations(scratch / build, mutant, seed, f"without {name}") > 0
+            yield count_violations(build, mutant, seed, f"with {name}") == 0
             path.write_text(original)

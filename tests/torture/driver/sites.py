@@ -137,11 +137,12 @@ class Replicas(Site):
         # The stranded keep their connections to the old primary, and can make no others.
         self.stage.order_proxies(proxies[:stranded], "refuse", True)
         self.stage.order_proxies(proxies, "retarget", new.port)
-        if now() - promoted_at >= WATCHDOG_MS * MILLISECOND // 3:
-            self.history.breaches.append(Span(UNACKNOWLEDGED, promoted_at, now()))
+        replica_given_up = now() - promoted_at >= WATCHDOG_MS * MILLISECOND // 3
         self.stage.order_proxies(proxies[stranded + random.randrange(2) :], "cut")
         time.sleep(random.uniform(0.3, 1.6))
         old.ask("REPLICAOF", "127.0.0.1", new.port)
+        if replica_given_up:
+            self.history.breaches.append(Span(UNACKNOWLEDGED, promoted_at, now()))
         for server in self.servers:
             server.ask("CONFIG", "REWRITE")
         self.stage.order_proxies(proxies, "refuse", False)

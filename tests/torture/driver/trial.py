@@ -60,7 +60,7 @@ def heal_and_finish(site: Site) -> None:
         seat.dismiss(PATIENCE_S)
 
 
-def run(build: Path, trial: Trial) -> History:
+def run_one(build: Path, trial: Trial) -> History:
     history, random, mix = History(), Random(trial.seed), trial.mix
     own_clocks = any(fault in CLOCK_STEPS for fault in mix.servers)
     site = TOPOLOGIES[trial.topology](build, random, history, own_clocks)
@@ -83,3 +83,8 @@ def run(build: Path, trial: Trial) -> History:
         except (OSError, RuntimeError) as error:
             history.failures.append(f"the run broke off: {error!r}")
     return history
+
+
+def run(build: Path, trials: list[Trial]) -> list[History]:
+    with ThreadPoolExecutor(len(trials)) as pool:
+        return list(pool.map(lambda trial: run_one(build, trial), trials))
