@@ -3,13 +3,14 @@ strands that run side by side: of clients, of links and of servers."""
 
 import signal
 import time
+from functools import partial
 from random import Random
 from typing import Callable, NamedTuple
 
 from history import Span
 from journal import now
 from server import PATIENCE_S, Server
-from sites import Cluster, Quorum, Site
+from sites import Cluster, Quorum, Replicas, Site
 
 # From tests/harness/proxy.h.
 DIRECTIONS = {"requests": 1, "replies": 2, "both ways": 3}
@@ -165,12 +166,21 @@ def step_clocks_forward(site: Site, random: Random) -> str:
     return "1 s"
 
 
-def fail_over(site: Site, random: Random) -> str:
+def depose(site: Site, way: Callable[[], str]) -> str:
     site.await_counted_replicas()
-    how = site.fail_over(random)
+    how = way()
     site.settle(staged_failovers=1)
     site.whole_since = now()
     return how
+
+
+def fail_over(site: Site, random: Random) -> str:
+    return depose(site, lambda: site.fail_over(random))
+
+
+def strand_clients(site: Site, random: Random) -> str:
+    assert isinstance(site, Replicas)
+    return depose(site, partial(site.switch, random, 0, stranded=2, undecided=0))
 
 
 def reshard(site: Site, random: Random) -> str:
@@ -204,6 +214,8 @@ def every_fault(topology: str, own_clocks: bool) -> Mix:
         servers |= CLOCK_STEPS
     if topology in ("replicas", "sentinel", "cluster"):
         servers[fail_over] = 5
+    if topology == "replicas":
+        servers[strand_clients] = 3
     if topology == "cluster":
         servers[reshard] = 8
     return Mix(

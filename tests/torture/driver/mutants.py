@@ -26,15 +26,13 @@ class Mutant(NamedTuple):
     mix: Mix
 
 
-FAILOVERS = Mix({}, {}, {faults.fail_over: 1})
-
 MUTANTS = {
     "replica-acknowledgement": Mutant(
         "src/store/lane.c",
         "if (lane->shard->node->acks == 0 || op->finished) {",
         "if (true) {",
         "replicas",
-        FAILOVERS,
+        Mix({}, {}, {faults.fail_over: 1}),
     ),
     "restart-grace": Mutant(
         "src/store/lua/common/restart.lua",
@@ -52,10 +50,10 @@ MUTANTS = {
     ),
     "grant-message-check": Mutant(
         "src/core/life.c",
-        "if (reaps != life->reaps || ",
-        "if ((void)reaps, ",
+        "        return 0;\n    }\n    life->phase = LK_PHASE_HELD;\n",
+        "    }\n    life->phase = LK_PHASE_HELD;\n",
         "replicas",
-        FAILOVERS,
+        Mix({}, {}, {faults.strand_clients: 1}),
     ),
     "owner-check": Mutant(
         "src/store/lua/native/keep.lua",

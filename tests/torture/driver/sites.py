@@ -127,26 +127,30 @@ class Replicas(Site):
         return self.servers[:1]
 
     def fail_over(self, random: Random) -> str:
+        lag_s = 1 if random.random() < 0.15 else random.uniform(0, 0.15)
+        return self.switch(random, lag_s, stranded=0, undecided=random.randrange(SEATS))
+
+    def switch(self, random: Random, lag_s: float, stranded: int, undecided: int) -> str:
+        """The address follows the promotion after `lag_s`. The stranded and the undecided keep
+        their connections to the old primary, and the stranded can make no others."""
         old, new = self.primaries[0], self.replicas_of(self.primaries[0])[0]
         proxies = [seat.proxies[0] for seat in self.seats]
         random.shuffle(proxies)
-        stranded = random.randrange(SEATS)
         promoted_at = now()
         new.ask("REPLICAOF", "NO", "ONE")
-        time.sleep(1 if random.random() < 0.15 else random.uniform(0, 0.15))
-        # The stranded keep their connections to the old primary, and can make no others.
+        time.sleep(lag_s)
         self.stage.order_proxies(proxies[:stranded], "refuse", True)
         self.stage.order_proxies(proxies, "retarget", new.port)
         replica_given_up = now() - promoted_at >= WATCHDOG_MS * MILLISECOND // 3
-        self.stage.order_proxies(proxies[stranded + random.randrange(2) :], "cut")
-        time.sleep(random.uniform(0.3, 1.6))
+        self.stage.order_proxies(proxies[stranded + undecided :], "cut")
+        time.sleep(2 if stranded else random.uniform(0.3, 1.5))
         old.ask("REPLICAOF", "127.0.0.1", new.port)
         if replica_given_up:
             self.history.breaches.append(Span(UNACKNOWLEDGED, promoted_at, now()))
         for server in self.servers:
             server.ask("CONFIG", "REWRITE")
         self.stage.order_proxies(proxies, "refuse", False)
-        return f"with {stranded} stranded"
+        return f"with {stranded + undecided} workers left behind"
 
 
 class Sentinel(Site):

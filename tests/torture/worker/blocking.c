@@ -144,10 +144,8 @@ void lane_brisk(const lane_t *lane)
 void lane_keep(const lane_t *lane)
 {
     lk_options_t options = LK_OPTIONS_INIT;
-    options.wait_ms = lane_draw(lane, 500, 2500);
-    if (lane_one_in(lane, 2))
-        options.watchdog_ms = lane_one_in(lane, 4) ? 4000 : lane_draw(lane, 300, 700);
-    hold_either_way(lane, NAME_KEPT, options, lane_draw(lane, 100, 2000));
+    const int duration_ms = lane_draw_long_hold(lane, &options);
+    hold_either_way(lane, NAME_KEPT, options, duration_ms);
     test_sleep_ms(lane_draw(lane, 0, 20));
 }
 

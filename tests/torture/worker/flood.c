@@ -1,10 +1,11 @@
-/* The lane that makes asynchronous calls over many names. A hold lasts from its callback until the
- * lane's next round. */
+/* The lane that makes asynchronous calls over many names. Most holds last from their callback until
+ * the lane's next round, and a few slots keep theirs for long. */
 #include "lanes.h"
 
 #include "harness/support.h"
 
 #define ROUND_MS 4
+#define KEEPERS_PER_FAMILY 4
 
 /* The number of calls under way follows how soon they come back. A fixed number would bury the
  * servers of a slow machine, where every call would then time out and test nothing. */
@@ -23,6 +24,7 @@ typedef struct slot {
     _Atomic step_t step;
     note_t *note;
     lk_hold_t *hold;
+    int duration_ms;
 } slot_t;
 
 static void on_acquired(lk_status_t status, lk_hold_t *hold, void *user_data)
@@ -40,12 +42,14 @@ static void on_released(G_GNUC_UNUSED lk_status_t status, G_GNUC_UNUSED lk_hold_
     ((note_t *)note)->released = journal_now();
 }
 
-static void acquire(const lane_t *lane, slot_t *slot)
+static void acquire(const lane_t *lane, slot_t *slot, bool keeps)
 {
     lk_options_t options = LK_OPTIONS_INIT;
     options.wait_ms = lane_draw(lane, 0, 30);
     options.user_data = slot;
-    const choice_t choice = locks_draw(lane->random, NAME_FLOODED, NAME_COUNT);
+    slot->duration_ms = keeps ? lane_draw_long_hold(lane, &options) : 0;
+    const choice_t choice = keeps ? locks_draw(lane->random, NAME_KEPT, NAME_FLOODED)
+                                  : locks_draw(lane->random, NAME_FLOODED, NAME_COUNT);
     slot->note = locks_begin(choice, ENTRY_ACQUIRE, &options);
     slot->step = STEP_CALLING;
     const lk_status_t status = lk_acquire_async(locks_handle(choice), &options, on_acquired);
@@ -54,12 +58,15 @@ static void acquire(const lane_t *lane, slot_t *slot)
 }
 
 /* Returns by how much to change the number of calls. */
-static double finish(slot_t *slot)
+static double tend(slot_t *slot)
 {
     note_t *note = slot->note;
     if (slot->hold) {
         journal_check(note, slot->hold);
-        note->releasing = journal_now();
+        const int64_t now = journal_now();
+        if (now < note->returned + slot->duration_ms * MILLISECOND)
+            return 0;
+        note->releasing = now;
         lk_release_async(slot->hold, on_released, (void *)note);
     }
     slot->step = STEP_IDLE;
@@ -69,15 +76,16 @@ static double finish(slot_t *slot)
 void lane_flood(const lane_t *lane)
 {
     g_autofree slot_t *slots = g_new0(slot_t, MOST_CALLS);
-    double calls = FEWEST_CALLS;
+    const int keepers = KEEPERS_PER_FAMILY * locks_family_count();
+    double calls = 0;
     for (bool busy = true; busy;) {
         busy = !*lane->stopping;
         for (int i = 0; i < MOST_CALLS; i++) {
             if (slots[i].step == STEP_ANSWERED)
-                calls += finish(&slots[i]);
-            calls = CLAMP(calls, FEWEST_CALLS, MOST_CALLS);
+                calls += tend(&slots[i]);
+            calls = CLAMP(calls, keepers + FEWEST_CALLS, MOST_CALLS);
             if (slots[i].step == STEP_IDLE && i < calls && !*lane->stopping)
-                acquire(lane, &slots[i]);
+                acquire(lane, &slots[i], i < keepers);
             busy |= slots[i].step != STEP_IDLE;
         }
         test_sleep_ms(ROUND_MS);

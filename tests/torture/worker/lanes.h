@@ -21,11 +21,21 @@ static inline bool lane_one_in(const lane_t *lane, int odds)
     return lane_draw(lane, 1, odds) == 1;
 }
 
+/* Sets the wait and the lease of a hold that outlasts renewals, and returns how long to keep it. */
+static inline int lane_draw_long_hold(const lane_t *lane, lk_options_t *options)
+{
+    options->wait_ms = lane_draw(lane, 500, 4000);
+    if (!lane_one_in(lane, 4))
+        options->watchdog_ms = lane_one_in(lane, 2) ? 3000 : lane_draw(lane, 200, 900);
+    return lane_draw(lane, 100, 3000);
+}
+
 /* One turn each, with blocking calls. */
 void lane_brisk(const lane_t *lane);
 void lane_keep(const lane_t *lane);
 void lane_overstay(const lane_t *lane);
 void lane_watch_queue(const lane_t *lane);
+void lane_sweep(const lane_t *lane);
 void lane_latch(const lane_t *lane);
 
 /* Asynchronous calls, until the lane stops and all have completed. */

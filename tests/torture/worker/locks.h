@@ -8,10 +8,10 @@
 
 /* Each family has these names. */
 enum {
-    NAME_BRISK,   /* held for a moment, by many */
-    NAME_KEPT,    /* held across renewals and faults, with waiters */
-    NAME_TRIED,   /* held past its lease, and never waited for */
-    NAME_FLOODED, /* and all after it: taken asynchronously */
+    NAME_TRIED, /* held past its lease, and never waited for */
+    NAME_BRISK, /* held for a moment, by many */
+    NAME_KEPT,  /* and the next few: held across renewals and faults, with waiters */
+    NAME_FLOODED = NAME_KEPT + 8, /* and the rest: taken in quick succession */
     NAME_COUNT = 512
 };
 

@@ -62,10 +62,11 @@ static void run_callbacks(const lane_t *lane)
 
 static void work(lane_t lane, bool mutexes_only)
 {
-    static const turn_t turns[] = {lane_flood, lane_overstay, lane_brisk,      lane_brisk,
-                                   lane_brisk, lane_keep,     lane_keep,       lane_keep,
-                                   lane_keep,  lane_latch,    lane_watch_queue};
-    const size_t count = G_N_ELEMENTS(turns) - (mutexes_only ? 2 : 0);
+    static const turn_t turns[] = {lane_flood, lane_overstay,   lane_brisk, lane_brisk,
+                                   lane_brisk, lane_keep,       lane_keep,  lane_sweep,
+                                   lane_latch, lane_watch_queue};
+    /* A quorum has no latches or queues. */
+    const size_t count = G_N_ELEMENTS(turns) - (mutexes_only ? 3 : 0);
     runner_t runners[G_N_ELEMENTS(turns)];
     locks_open(lane.client, mutexes_only);
     for (size_t i = 0; i < count; i++)

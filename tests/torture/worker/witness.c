@@ -1,4 +1,4 @@
-/* The lanes that hold nothing: one looks at queues, and one tries a latch. */
+/* The lanes that hold nothing: one looks at queues, one sweeps, and one tries a latch. */
 #include "lanes.h"
 
 #include "harness/support.h"
@@ -17,11 +17,18 @@ static bool note_waiter(const lk_claim_info_t *claim, void *user_data)
 
 void lane_watch_queue(const lane_t *lane)
 {
-    choice_t choice = locks_draw(lane->random, NAME_BRISK, NAME_TRIED);
+    choice_t choice = locks_draw(lane->random, NAME_BRISK, NAME_FLOODED);
     g_autofree char *name = locks_name(choice);
     if (choice.family >= FAMILY_FAIR)
         lk_inspect(lane->client, name, note_waiter, &choice);
     test_sleep_ms(lane_draw(lane, 5, 30));
+}
+
+/* Has even a deposed primary reap the claims that look dead to it, and grant what waits behind. */
+void lane_sweep(const lane_t *lane)
+{
+    lk_sweep(lane->client, "?.?{?}", NULL);
+    test_sleep_ms(lane_draw(lane, 0, 400));
 }
 
 void lane_open_latch(const lane_t *lane)
