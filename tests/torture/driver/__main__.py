@@ -28,7 +28,7 @@ def torture(build: Path, topologies: list[str], seed: int, minutes: float) -> It
     for topology in topologies:
         own_seed = f"{seed} {topology}"
         # A server whose clock can be shifted is slower, so not every site has one.
-        mix = every_fault(topology, own_clocks=Random(f"{own_seed} clocks").random() < 0.5)
+        mix = every_fault(topology, own_clocks=Random(f"{own_seed} clocks").random() < 0.4)
         trials.append(trial.Trial(topology, own_seed, mix, 60 * minutes))
     histories = trial.run(build, trials)
 

@@ -170,7 +170,6 @@ def depose(site: Site, way: Callable[[], str]) -> str:
     site.await_counted_replicas()
     how = way()
     site.settle(staged_failovers=1)
-    site.whole_since = now()
     return how
 
 

@@ -2,6 +2,7 @@
 
 import socket
 from dataclasses import dataclass
+from pathlib import Path
 from typing import BinaryIO
 
 PATIENCE_S = 20
@@ -38,6 +39,9 @@ class Server:
             connection.sendall(request.encode())
             with connection.makefile("rb") as stream:
                 return read_reply(stream)
+
+    def log(self) -> str:
+        return Path(self.path).with_name("server.log").read_text(errors="replace")
 
     def replication(self) -> dict[str, str]:
         lines = self.ask("INFO", "replication")[0].splitlines()

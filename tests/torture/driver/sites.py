@@ -1,6 +1,7 @@
 """The topologies: what each consists of, when it is whole, and how it changes its primaries."""
 
 import contextlib
+import re
 import time
 from pathlib import Path
 from random import Random
@@ -9,7 +10,7 @@ from typing import Callable
 from history import History, Span
 from journal import MILLISECOND, SECOND, now
 from seat import Seat
-from server import PATIENCE_S, Server
+from server import PATIENCE_S, Refused, Server
 from stage import Shape, Stage
 
 WATCHDOG_MS = 1200
@@ -22,6 +23,8 @@ SERVICE = "locks"
 # Clients count a replica within 2 s of its coming online.
 COUNTED_AFTER = 2500 * MILLISECOND
 UNACKNOWLEDGED = "the promoted replica may not have acknowledged"
+PROMOTION = re.compile("MASTER MODE enabled|Failover election won")
+UPSET = re.compile("sdown (master|slave)|as failing|FAIL message|Clear FAIL")
 
 
 def wait_until(condition: Callable[[], object], patience_s: float = 2 * PATIENCE_S) -> bool:
@@ -46,8 +49,10 @@ class Site:
         self.stage = Stage(build, self.shape, own_clocks)
         count = len(self.stage.servers) - self.shape.sentinels
         self.servers, self.sentinels = self.stage.servers[:count], self.stage.servers[count:]
-        self.seats = [Seat(f"w{i}", build, self.stage, self.reached(), history) for i in range(SEATS)]
-        self.clock_shift = 0
+        self.seats = [
+            Seat(f"w{i}", build, self.stage, self.reached(), history) for i in range(SEATS)
+        ]
+        self.clock_shift = self.promotions = self.upsets = 0
         self.primaries: list[Server] = []
         self.settled_at = self.whole_since = now()
 
@@ -77,18 +82,25 @@ class Site:
         return True
 
     def settle(self, staged_failovers: int = 0) -> None:
-        """Waits until it is whole. A starved server can be deposed though no fault meant it to."""
-        before = set(self.primaries)
+        """Waits until it is whole. A starved server can be given up, or deposed, though no fault
+        meant it to be, and the logs tell."""
         if not wait_until(self.is_whole):
             raise RuntimeError("the servers did not come together again")
-        if before and len(before - set(self.primaries)) != staged_failovers:
+        logs = "".join(server.log() for server in self.stage.servers)
+        promotions, upsets = len(PROMOTION.findall(logs)), len(UPSET.findall(logs))
+        if promotions - self.promotions > staged_failovers:
             self.history.breaches.append(Span(UNACKNOWLEDGED, self.settled_at, now()))
+        if (promotions, upsets) != (self.promotions, self.upsets):
             self.whole_since = now()
-        self.settled_at = now()
+        self.promotions, self.upsets, self.settled_at = promotions, upsets, now()
 
     def await_counted_replicas(self) -> None:
-        time.sleep(max(0, self.whole_since + COUNTED_AFTER - now()) / SECOND)
-        self.settle()
+        for _ in range(3):
+            time.sleep(max(0, self.whole_since + COUNTED_AFTER - now()) / SECOND)
+            self.settle()
+            if now() >= self.whole_since + COUNTED_AFTER:
+                return
+        raise Refused("the servers keep giving each other up")
 
     def replicas_of(self, primary: Server) -> list[Server]:
         return [server for server in self.servers if server != primary and server.follows(primary)]

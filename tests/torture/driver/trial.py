@@ -68,13 +68,13 @@ def run_one(build: Path, trial: Trial) -> History:
         site.settle()
         for seat in site.seats:
             site.fill(seat, random)
-        end = now() + int(trial.seconds * SECOND)
+        seed, end = trial.seed, now() + int(trial.seconds * SECOND)
         strands = [
-            pool.submit(strike, site, mix.links, f"{trial.seed} links", LINK_PAUSE, end),
-            pool.submit(strike, site, mix.servers, f"{trial.seed} servers", SERVER_PAUSE, end, True),
+            pool.submit(strike, site, mix.links, f"{seed} links", LINK_PAUSE, end),
+            pool.submit(strike, site, mix.servers, f"{seed} servers", SERVER_PAUSE, end, True),
         ]
         # On this thread, because a worker dies with the thread that started it.
-        strike(site, mix.clients, f"{trial.seed} clients", CLIENT_PAUSE, end)
+        strike(site, mix.clients, f"{seed} clients", CLIENT_PAUSE, end)
         try:
             for strand in strands:
                 strand.result()

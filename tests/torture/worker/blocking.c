@@ -4,6 +4,7 @@
 #include "harness/support.h"
 
 #define CHECK_EVERY_MS 20
+#define BURST_EVERY_MS 200
 #define MEMBERS 2
 
 /* Goes on checking after a loss too, and so releases late. */
@@ -139,6 +140,16 @@ void lane_brisk(const lane_t *lane)
     else
         hold_either_way(lane, NAME_BRISK, options, duration_ms);
     test_sleep_ms(lane_draw(lane, 0, 20));
+}
+
+/* Threads in this lane wake together, and so pass the mutex among themselves. */
+void lane_pass(const lane_t *lane)
+{
+    lk_options_t options = LK_OPTIONS_INIT;
+    options.wait_ms = lane_draw(lane, 1, 100);
+    test_sleep_ms(BURST_EVERY_MS - test_now_ms() % BURST_EVERY_MS);
+    for (int i = 0; i < 10 && !*lane->stopping; i++)
+        hold_in_thread((choice_t){FAMILY_MUTEX, NAME_BRISK, 0}, ENTRY_ACQUIRE, options, 0);
 }
 
 void lane_keep(const lane_t *lane)

@@ -4,15 +4,15 @@
 
 #include "harness/support.h"
 
-#define ROUND_MS 4
+#define ROUND_MS 8
 #define KEEPERS_PER_FAMILY 4
 
 /* The number of calls under way follows how soon they come back. A fixed number would bury the
  * servers of a slow machine, where every call would then time out and test nothing. */
 #define SLOW_MS 60
 #define FEWEST_CALLS 2
-#define MOST_CALLS 256
-#define GROWTH 0.25
+#define MOST_CALLS 512
+#define GROWTH 0.5
 
 typedef enum step {
     STEP_IDLE,

@@ -12,7 +12,7 @@ enum {
     NAME_BRISK, /* held for a moment, by many */
     NAME_KEPT,  /* and the next few: held across renewals and faults, with waiters */
     NAME_FLOODED = NAME_KEPT + 8, /* and the rest: taken in quick succession */
-    NAME_COUNT = 512
+    NAME_COUNT = 2048
 };
 
 typedef struct choice {

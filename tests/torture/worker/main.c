@@ -62,9 +62,9 @@ static void run_callbacks(const lane_t *lane)
 
 static void work(lane_t lane, bool mutexes_only)
 {
-    static const turn_t turns[] = {lane_flood, lane_overstay,   lane_brisk, lane_brisk,
-                                   lane_brisk, lane_keep,       lane_keep,  lane_sweep,
-                                   lane_latch, lane_watch_queue};
+    static const turn_t turns[] = {lane_flood, lane_overstay, lane_pass,  lane_pass,
+                                   lane_brisk, lane_brisk,    lane_brisk, lane_keep,
+                                   lane_keep,  lane_sweep,    lane_latch, lane_watch_queue};
     /* A quorum has no latches or queues. */
     const size_t count = G_N_ELEMENTS(turns) - (mutexes_only ? 3 : 0);
     runner_t runners[G_N_ELEMENTS(turns)];
