@@ -60,4 +60,13 @@ TEST_F(PlainLock, ReportsAKeyOfAnotherType)
     EXPECT_EQ(server.command("HGETALL stock"), "field\nvalue");
 }
 
+TEST_F(PlainLock, SweepingLeavesItAlone)
+{
+    const Hold hold(lock);
+    size_t removed = 1;
+    EXPECT_OK(lk_sweep(rival, nullptr, &removed));
+    EXPECT_EQ(removed, 0U);
+    EXPECT_STATUS(probe(rival_lock), LK_TIMEOUT);
+}
+
 } // namespace

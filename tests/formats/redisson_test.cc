@@ -435,4 +435,47 @@ TEST(RedissonFormatUnderSentinel, HoldAndTokensOutlastAFailover)
     EXPECT_GT(next.token(), token);
 }
 
+TEST_F(RedissonFormat, ADeniedCounterIsNamedAndLeavesNoLock)
+{
+    server.command("ACL SETUSER default -incr");
+    EXPECT_STATUS(probe(lock), LK_DENIED);
+    EXPECT_TRUE(contains(lk_last_error(), "INCR"));
+    EXPECT_EQ(server.integer("DBSIZE"), 0);
+}
+
+TEST_F(RedissonFormat, ReadersCannotBeLimited)
+{
+    const char *const modes[] = {"read", "write"};
+    const bool conflicts[] = {false, true, true, true};
+    lk_type_def_t def = LK_TYPE_DEF_INIT;
+    def.name = "rwlock";
+    def.modes = modes;
+    def.mode_count = 2;
+    def.conflicts = conflicts;
+    def.capacity = 5;
+    const lk_type_t *type = nullptr;
+    ASSERT_OK(lk_type_register(client, &def, &type));
+    EXPECT_STATUS(probe(Lock(lk_custom_new(type, "book", "read", nullptr))), LK_INVALID);
+}
+
+TEST_F(RedissonFormat, RenewingAReaderGivesNoTtlToAHashWithout)
+{
+    const Hold hold(reader, renewed(short_lease_ms));
+    server.command("PERSIST book");
+    const int64_t markers = server.calls("set");
+    ASSERT_TRUE(eventually([&] { return server.calls("set") > markers; }));
+    EXPECT_EQ(server.integer("PTTL book"), -1);
+}
+
+TEST_F(RedissonFormat, MoreLocksMayBeAwaitedThanItKeepsTurnsFor)
+{
+    const Owned<redisContext, redisFree> listener(test_server_connect(server));
+    freeReplyObject(redisCommand(listener, "PSUBSCRIBE *"));
+    in_parallel(8, [&](int thread) {
+        for (int name = thread; name <= 4096; name += 8)
+            ASSERT_OK(probe(Lock(lk_write_new(client, std::to_string(name).c_str()))));
+    });
+    EXPECT_EQ(server.integer("DBSIZE"), 0);
+}
+
 } // namespace

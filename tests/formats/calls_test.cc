@@ -1,0 +1,281 @@
+// The Lua, called directly, in states that a client meets only by a race.
+#include "types/types.h"
+
+extern "C" {
+#include "store/library.h"
+#include "store/wire.h"
+}
+
+using namespace api;
+
+namespace
+{
+
+constexpr int64_t hour_ms = 3600000;
+constexpr uint64_t former_stamp = 1;
+constexpr uint64_t crowd = 300; // more than one call sweeps or grants
+
+enum Mode : uint8_t {
+    READ,
+    WRITE
+};
+
+// One operation on the read/write lock "it".
+struct Op {
+    lk_op_kind_t kind;
+    uint64_t serial = 0;
+    Mode mode = WRITE;
+    uint64_t ticket = 0;
+    unsigned flags = 0;
+    uint64_t stamp = 0;
+    uint64_t old_serial = 0; // for a transfer
+};
+
+struct Answer {
+    uint32_t code;
+    uint64_t ticket;
+    uint64_t number;
+};
+
+struct Calls : testing::Test {
+    Calls()
+    {
+        load();
+    }
+
+    // As after a restart, the library begins a new life.
+    void load(const lk_format_t &format = lk_native_format)
+    {
+        library.reset(lk_library_new(&format, kind.rule != nullptr ? &kind : nullptr));
+        server.command("FUNCTION LOAD REPLACE %s", library->text);
+    }
+
+    void begin_grace()
+    {
+        load();
+        grace_ms = hour_ms;
+    }
+
+    void pack(GString *out, const Op &wanted) const
+    {
+        const lk_store_t store = {}; // the key goes apart from the operation
+        const lk_subject_t subject = {&kind, "", "", capacity, 0, 0, wanted.mode};
+        lk_claimant_t claimant = {&identity, wanted.old_serial, 1, 0, nullptr, nullptr, 0};
+        char old_id[LK_ID_SIZE];
+        lk_wire_id(old_id, &claimant);
+        claimant.serial = wanted.serial;
+        lk_op_t *op = lk_op_new(&store, wanted.kind, &subject, &claimant, old_id,
+                                wanted.kind == LK_OP_TRANSFER ? LK_ID_SIZE : 0);
+        op->ticket = wanted.ticket;
+        op->flags = wanted.flags;
+        op->stamp = wanted.stamp;
+        op->lease_ms = op->place_ms = lease_ms;
+        lk_wire_put_op(out, op, 1, 0);
+        lk_op_free(op);
+    }
+
+    // No answers if the call as a whole fails.
+    std::vector<Answer> batch(const std::vector<Op> &ops) const
+    {
+        g_autoptr(GString) wake_prefix = g_string_new("wake:");
+        g_autoptr(GString) packed = g_string_new("");
+        lk_call_header_t header = {};
+        header.client_id = identity.id;
+        header.grace_ms = grace_ms;
+        header.wake_prefix = wake_prefix;
+        header.op_count = ops.size();
+        lk_wire_put_header(packed, &header);
+        std::string command = "FCALL %s " + std::to_string(ops.size());
+        for (const Op &op : ops) {
+            pack(packed, op);
+            command += " latchkey:it";
+        }
+        const Owned<redisContext, redisFree> link(test_server_connect(server));
+        const std::unique_ptr<void, void (*)(void *)> reply(
+            redisCommand(link, (command + " %b").c_str(), library->keep, packed->str, packed->len),
+            freeReplyObject);
+
+        std::vector<uint32_t> codes(ops.size());
+        std::vector<lk_answer_t> read(ops.size());
+        uint64_t stamp = 0;
+        lk_cursor_t notices;
+        std::vector<Answer> answers;
+        if (lk_wire_reply(static_cast<redisReply *>(reply.get()), ops.size(), codes.data(),
+                          read.data(), &stamp, &notices))
+            for (size_t i = 0; i < ops.size(); i++)
+                answers.push_back({codes[i], read[i].ticket, read[i].number});
+        return answers;
+    }
+
+    Answer run(const Op &op) const
+    {
+        return batch({op}).at(0);
+    }
+
+    uint32_t put_back(uint64_t serial, Mode mode, uint64_t ticket) const
+    {
+        return run({LK_OP_RENEW, serial, mode, ticket, LK_OP_HOLDING, former_stamp}).code;
+    }
+
+    void add_readers() const
+    {
+        std::vector<Op> ops;
+        for (uint64_t serial = 1; serial <= crowd; serial++)
+            ops.push_back({LK_OP_ACQUIRE, serial, READ});
+        ASSERT_EQ(batch(ops).size(), crowd);
+    }
+
+    void add_dead_readers()
+    {
+        lease_ms = 1;
+        add_readers();
+        lease_ms = hour_ms;
+        test_sleep_ms(5);
+    }
+
+    Server server;
+    const lk_identity_t identity = {"clientclientclientclie", "host", 1};
+    lk_kind_t kind = {const_cast<char *>("rwlock"),
+                      {const_cast<char *>("read"), const_cast<char *>("write")},
+                      {1 << WRITE, 1 << READ | 1 << WRITE},
+                      2,
+                      nullptr,
+                      1};
+    uint32_t capacity = 0;
+    int64_t lease_ms = hour_ms;
+    int64_t grace_ms = 0;
+    std::unique_ptr<lk_library_t, void (*)(void *)> library{nullptr, lk_library_free};
+};
+
+TEST_F(Calls, ALateRenewalDoesNotUndoADowngrade)
+{
+    const uint64_t ticket = run({LK_OP_ACQUIRE, 1, WRITE}).ticket;
+    EXPECT_EQ(run({LK_OP_RENEW, 1, READ, ticket, LK_OP_HOLDING}).code, LK_DONE);
+    EXPECT_EQ(run({LK_OP_RENEW, 1, WRITE, ticket, LK_OP_HOLDING}).code, LK_DONE);
+    EXPECT_EQ(run({LK_OP_ACQUIRE, 2, READ}).code, LK_DONE);
+}
+
+TEST_F(Calls, ATransferCarriesADowngradeThatNeverArrived)
+{
+    const uint64_t ticket = run({LK_OP_ACQUIRE, 1, WRITE}).ticket;
+    ASSERT_EQ(run({LK_OP_ACQUIRE, 2, READ}).code, LK_QUEUED);
+    EXPECT_EQ(run({LK_OP_TRANSFER, 3, READ, ticket, 0, 0, 1}).code, LK_DONE);
+    EXPECT_EQ(queue(server), "HH");
+}
+
+TEST_F(Calls, AReleaseMayShareACallWithARefusedTry)
+{
+    const uint64_t ticket = run({LK_OP_ACQUIRE, 1}).ticket;
+    const auto answers = batch({{LK_OP_ACQUIRE, 2, WRITE, 0, LK_OP_TRY},
+                                {LK_OP_RELEASE, 1, WRITE, ticket, LK_OP_HOLDING}});
+    EXPECT_EQ(answers.at(0).code, LK_BUSY);
+    EXPECT_EQ(answers.at(1).code, LK_DONE);
+    EXPECT_EQ(server.integer("DBSIZE"), 0);
+}
+
+TEST_F(Calls, DeadClaimsOfAnotherTypeAreNoMismatch)
+{
+    add_dead_readers();
+    kind.fingerprint++;
+    EXPECT_EQ(run({LK_OP_ACQUIRE, crowd + 1}).code, LK_CODE_LATER);
+    EXPECT_EQ(run({LK_OP_ACQUIRE, crowd + 1}).code, LK_DONE);
+    EXPECT_EQ(queue(server), "H");
+}
+
+TEST_F(Calls, AResentAcquireNeitherRevivesNorDoublesItsDeadClaim)
+{
+    add_dead_readers();
+    const Op resent = {LK_OP_ACQUIRE, crowd, READ, 0, LK_OP_RESENT};
+    EXPECT_EQ(run(resent).code, LK_CODE_LATER);
+    EXPECT_EQ(run(resent).code, LK_DONE);
+    EXPECT_EQ(queue(server), "H");
+}
+
+TEST_F(Calls, OneCallSweepsOnlyItsShare)
+{
+    add_dead_readers();
+    const auto answers = batch({{LK_OP_SWEEP}, {LK_OP_SWEEP}});
+    EXPECT_EQ(answers.at(1).code, LK_BUSY);
+    EXPECT_EQ(answers.at(0).number + run({LK_OP_SWEEP}).number, crowd);
+}
+
+TEST_F(Calls, ARuleGrantsACrowdOverSeveralCalls)
+{
+    kind.rule = const_cast<char *>("return a.mode == 'write'");
+    load();
+    const uint64_t ticket = run({LK_OP_ACQUIRE, crowd + 1}).ticket;
+    add_readers();
+    run({LK_OP_RELEASE, crowd + 1, WRITE, ticket, LK_OP_HOLDING});
+    EXPECT_EQ(queue(server), std::string(128, 'H') + std::string(crowd - 128, 'W'));
+    run({LK_OP_SWEEP});
+    run({LK_OP_SWEEP});
+    EXPECT_EQ(queue(server), std::string(crowd, 'H'));
+}
+
+TEST_F(Calls, ForcingWhatHasGoneRemovesNothing)
+{
+    for (const lk_format_t *format : {&lk_plain_format, &lk_native_format}) {
+        load(*format);
+        const Answer answer = run({LK_OP_FORCE});
+        EXPECT_EQ(answer.code, LK_DONE);
+        EXPECT_EQ(answer.number, 0U);
+    }
+    ASSERT_EQ(run({LK_OP_ARM, 1}).code, LK_DONE);
+    const uint64_t round = run({LK_OP_COUNT}).ticket;
+    EXPECT_EQ(run({LK_OP_FORCE, 0, WRITE, round - 1}).number, 0U);
+    EXPECT_EQ(run({LK_OP_COUNT}).ticket, round);
+}
+
+TEST_F(Calls, ArmingAgainKeepsTheRoundAndWritesForTheReplicas)
+{
+    ASSERT_EQ(run({LK_OP_ARM, 1}).code, LK_DONE);
+    const uint64_t round = run({LK_OP_COUNT}).ticket;
+    const int64_t changes = server.info("rdb_changes_since_last_save");
+    EXPECT_EQ(run({LK_OP_ARM, 1}).code, LK_DONE);
+    EXPECT_GT(server.info("rdb_changes_since_last_save"), changes);
+    EXPECT_EQ(run({LK_OP_COUNT}).ticket, round);
+}
+
+TEST_F(Calls, ARefusedLastWriteFailsTheCallAndNotTheNext)
+{
+    const uint64_t ticket = run({LK_OP_ACQUIRE, 1}).ticket;
+    const Op release = {LK_OP_RELEASE, 1, WRITE, ticket, LK_OP_HOLDING};
+    lease_ms *= 2;
+    server.command("ACL SETUSER default -persist");
+    EXPECT_TRUE(batch({{LK_OP_RENEW, 1, WRITE, ticket, LK_OP_HOLDING}}).empty());
+    EXPECT_EQ(run(release).code, LK_DONE);
+    EXPECT_EQ(server.integer("DBSIZE"), 0);
+}
+
+TEST_F(Calls, ClaimsComeBackInAnyOrderAsFarAsTheyFit)
+{
+    capacity = 2;
+    begin_grace();
+    EXPECT_EQ(put_back(1, READ, 30), LK_DONE);
+    EXPECT_EQ(put_back(2, READ, 10), LK_DONE);
+    EXPECT_EQ(put_back(3, READ, 20), LK_MISSING);
+    EXPECT_EQ(run({LK_OP_RENEW, 1, READ, 30, LK_OP_HOLDING}).code, LK_DONE);
+    EXPECT_EQ(run({LK_OP_RENEW, 2, READ, 10, LK_OP_HOLDING}).code, LK_DONE);
+    EXPECT_EQ(queue(server), "PP");
+}
+
+TEST_F(Calls, AClaimThatWasHandedOverDoesNotComeBackToItsFormerHolder)
+{
+    begin_grace();
+    EXPECT_EQ(run({LK_OP_TRANSFER, 2, WRITE, 10, 0, former_stamp, 1}).code, LK_DONE);
+    EXPECT_EQ(put_back(1, WRITE, 10), LK_MISSING);
+    EXPECT_EQ(run({LK_OP_TRANSFER, 3, WRITE, 10, 0, 0, 2}).code, LK_CODE_LATER);
+}
+
+TEST_F(Calls, AReleaseInTheGraceGrantsNothingUntilItIsOver)
+{
+    const uint64_t ticket = run({LK_OP_ACQUIRE, 1}).ticket;
+    const uint64_t place = run({LK_OP_ACQUIRE, 2}).ticket;
+    begin_grace();
+    EXPECT_EQ(run({LK_OP_RELEASE, 1, WRITE, ticket, LK_OP_HOLDING}).code, LK_DONE);
+    EXPECT_EQ(queue(server), "W");
+    grace_ms = 0;
+    EXPECT_EQ(run({LK_OP_RENEW, 2, WRITE, place}).code, LK_DONE);
+}
+
+} // namespace
