@@ -16,7 +16,8 @@
 
 enum {
     EVENTS_PER_TURN = 32,
-    TIMERS_PER_TURN = 512
+    TIMERS_PER_TURN = 512,
+    CROWD = 8 /* so many callers are better served by one thread that stays at it */
 };
 
 struct lk_loop {
@@ -39,8 +40,10 @@ struct lk_loop {
 
     lk_sleeper_t *borrower;
     bool borrower_polling;
-    lk_sleeper_t *to_wake;
-    lk_sleeper_t **to_wake_end;
+    lk_time_t spin;
+    bool replies_are_quick; /* the borrower's own */
+    size_t callers_asleep;  /* who would have borrowed */
+    lk_parking_t *to_wake;
     bool stopping;
 };
 
@@ -166,9 +169,7 @@ void lk_loop_unlock(lk_loop_t *loop)
         loop->bell_rung = true;
         atomic_fetch_add(&loop->ringers, 1);
     }
-    lk_sleeper_t *sleeper = loop->to_wake;
-    loop->to_wake = NULL;
-    loop->to_wake_end = &loop->to_wake;
+    lk_parking_t *to_wake = g_steal_pointer(&loop->to_wake);
     pthread_mutex_unlock(loop->mutex);
 
     if (ring) {
@@ -177,11 +178,7 @@ void lk_loop_unlock(lk_loop_t *loop)
         atomic_fetch_sub(&loop->ringers, 1);
         restore_cancellation(cancellation);
     }
-    while (sleeper != NULL) {
-        lk_sleeper_t *next = sleeper->next;
-        sem_post(&sleeper->wake);
-        sleeper = next;
-    }
+    lk_unpark_all(to_wake);
 }
 
 void lk_loop_signal(lk_loop_t *loop, lk_sleeper_t *sleeper)
@@ -190,8 +187,9 @@ void lk_loop_signal(lk_loop_t *loop, lk_sleeper_t *sleeper)
         return;
     sleeper->signalled = true;
     if (sleeper->asleep) {
-        *loop->to_wake_end = sleeper;
-        loop->to_wake_end = &sleeper->next;
+        sleeper->parking.next = loop->to_wake;
+        loop->to_wake = &sleeper->parking;
+        loop->callers_asleep -= sleeper->counted;
     } else if (sleeper == loop->borrower && loop->borrower_polling) {
         loop->bell_wanted = true;
     }
@@ -210,17 +208,42 @@ static void ring_again(lk_loop_t *loop)
     loop->bell_wanted = true;
 }
 
+/* Putting a core to sleep and waking it takes about as long as a server on the same machine takes
+ * to answer. So while replies have been that quick, a caller looks for a moment before it sleeps,
+ * giving way to any other thread. */
+static int await_reply(lk_loop_t *loop, struct epoll_event *events)
+{
+    const lk_time_t spin_until = lk_now() + loop->spin;
+    int count = 0;
+    while (loop->replies_are_quick &&
+           (count = epoll_wait(loop->events_fd, events, EVENTS_PER_TURN, 0)) == 0 &&
+           lk_now() < spin_until)
+        sched_yield();
+    if (count == 0) {
+        count = epoll_wait(loop->events_fd, events, EVENTS_PER_TURN, -1);
+        loop->replies_are_quick = lk_now() < spin_until;
+    }
+    return count;
+}
+
+void lk_loop_set_spin(lk_loop_t *loop, lk_time_t longest)
+{
+    loop->spin = longest;
+}
+
 /* Called with the mutex, which it drops while it waits. */
 static void drive_until_signalled(lk_loop_t *loop, lk_sleeper_t *sleeper)
 {
     loop->borrower = sleeper;
     set_standby(loop, EPOLL_CTL_MOD, 0);
     run_tasks(loop);
-    while (!sleeper->signalled) {
+    for (bool first = true; !sleeper->signalled; first = false) {
         struct epoll_event events[EVENTS_PER_TURN];
+        const bool spins = first && loop->callers_asleep == 0;
         loop->borrower_polling = true;
         lk_loop_unlock(loop);
-        const int count = epoll_wait(loop->events_fd, events, EVENTS_PER_TURN, -1);
+        const int count = spins ? await_reply(loop, events)
+                                : epoll_wait(loop->events_fd, events, EVENTS_PER_TURN, -1);
         lk_loop_lock(loop);
         loop->borrower_polling = false;
         dispatch(loop, events, count);
@@ -234,7 +257,8 @@ static void drive_until_signalled(lk_loop_t *loop, lk_sleeper_t *sleeper)
 void lk_loop_wait(lk_loop_t *loop, lk_sleeper_t *sleeper, bool borrow)
 {
     const int cancellation = forbid_cancellation();
-    if (borrow && !sleeper->signalled && loop->borrower == NULL && !loop->stopping)
+    if (borrow && !sleeper->signalled && loop->borrower == NULL && !loop->stopping &&
+        loop->callers_asleep < CROWD)
         drive_until_signalled(loop, sleeper);
     else
         run_tasks(loop);
@@ -242,12 +266,12 @@ void lk_loop_wait(lk_loop_t *loop, lk_sleeper_t *sleeper, bool borrow)
     if (sleeper->signalled) {
         lk_loop_unlock(loop);
     } else {
-        sem_init(&sleeper->wake, 0, 0);
+        lk_parking_prepare(&sleeper->parking);
         sleeper->asleep = true;
+        sleeper->counted = borrow;
+        loop->callers_asleep += borrow;
         lk_loop_unlock(loop);
-        while (sem_wait(&sleeper->wake) != 0)
-            continue;
-        sem_destroy(&sleeper->wake);
+        lk_park(&sleeper->parking);
     }
     restore_cancellation(cancellation);
 }
@@ -301,7 +325,6 @@ lk_loop_t *lk_loop_new(pthread_mutex_t *mutex, lk_error_t *error)
         .alarm = {.ready = on_alarm, .fd = -1},
         .alarm_at = LK_NEVER,
         .bell = {.ready = on_bell, .fd = -1},
-        .to_wake_end = &loop->to_wake,
     };
     lk_list_init(&loop->tasks);
     if (!open_descriptors(loop))
@@ -325,11 +348,7 @@ void lk_loop_free(lk_loop_t *loop)
 {
     while (atomic_load(&loop->ringers) != 0)
         sched_yield();
-    for (lk_sleeper_t *next = loop->to_wake; next != NULL;) {
-        lk_sleeper_t *sleeper = next;
-        next = sleeper->next;
-        sem_post(&sleeper->wake);
-    }
+    lk_unpark_all(loop->to_wake);
     close_descriptors(loop);
     g_ptr_array_free(loop->watches, TRUE);
     lk_timers_clear(&loop->timers);

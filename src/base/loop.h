@@ -9,10 +9,10 @@
 
 #include "base/error.h"
 #include "base/list.h"
+#include "base/parking.h"
 #include "base/timers.h"
 
 #include <pthread.h>
-#include <semaphore.h>
 
 typedef struct lk_loop lk_loop_t;
 
@@ -61,15 +61,18 @@ bool lk_loop_watch(lk_loop_t *loop, lk_watch_t *watch, uint32_t events);
 
 /* One blocked thread. Zero it, wait on it once, and let nothing refer to it afterwards. */
 typedef struct lk_sleeper {
-    struct lk_sleeper *next;
-    sem_t wake;
+    lk_parking_t parking;
     bool signalled;
     bool asleep;
+    bool counted;
 } lk_sleeper_t;
 
 /* Blocks until lk_loop_signal(), and returns *without* the mutex. If `borrow` is set and nobody
  * else has, the caller runs the loop itself, which spares its reply a thread hop. */
 void lk_loop_wait(lk_loop_t *loop, lk_sleeper_t *sleeper, bool borrow);
+
+/* How long a lone borrower may poll before it sleeps. 0 at first. */
+void lk_loop_set_spin(lk_loop_t *loop, lk_time_t longest);
 
 /* May come before the wait begins. A second signal does nothing. */
 void lk_loop_signal(lk_loop_t *loop, lk_sleeper_t *sleeper);

@@ -92,6 +92,9 @@ static const setting_t table[] = {
     NUMBER(callback_threads, 2, 0, THREADS_MAX,
            "The threads that run callbacks. With 0, the application polls lk_callback_fd()."),
     NUMBER(timeout_ms, 1000, 1, HOUR_MS, "The time allowed for connecting, and for each reply."),
+    NUMBER(spin_us, 100, 0, 10000,
+           "How long a lone caller polls for its reply before it sleeps, while replies come that "
+           "quickly. 0 never polls."),
     NUMBER_OR("0", 0, restart_grace_ms, 2000, 100, HOUR_MS,
               "How long a restarted server grants nothing, so that holders can put their claims "
               "back. 0 turns restart recovery off."),

@@ -4,7 +4,7 @@
 
 #include "base/settings.h"
 
-#define LK_SETTING_COUNT 20
+#define LK_SETTING_COUNT 21
 
 /* The rows that a URL fills from outside its query. */
 enum {

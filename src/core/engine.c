@@ -60,6 +60,7 @@ lk_engine_t *lk_engine_new(lk_client_t *client)
     if (lk_identity_init(&identity) != LK_OK ||
         (loop = lk_loop_new(&client->mutex, lk_thread_error())) == NULL)
         return NULL;
+    lk_loop_set_spin(loop, client->settings.spin_us * LK_MICROSECOND);
     lk_engine_t *engine = g_new(lk_engine_t, 1);
     *engine = (lk_engine_t){
         .client = client,

@@ -109,11 +109,12 @@ lk_status_t try_connect(const std::string &url)
 // A list of several claims begins with a summary.
 int64_t claims(const Server &server)
 {
-    return server.integer("EVAL %s 0",
-                          "local count = 0 "
-                          "for _, key in ipairs(redis.call('KEYS', '*')) do "
-                          "count = count + math.max(1, redis.call('LLEN', key) - 1) end "
-                          "return count");
+    return server.integer(
+        "EVAL %s 0", "local count = 0 "
+                     "for _, key in ipairs(redis.call('KEYS', '*')) do "
+                     "local summary = string.find(redis.call('LINDEX', key, 0), '^LQ1') and 1 or 0 "
+                     "count = count + redis.call('LLEN', key) - summary end "
+                     "return count");
 }
 
 bool await_claims(const Server &server, int64_t count)

@@ -52,9 +52,8 @@ int64_t Node::keys() const
 
 int64_t Node::claims(const std::string &name) const
 {
-    // From its second claim on, the list begins with a summary.
-    const int64_t length = std::stoll(command("LLEN latchkey:%s", name.c_str()));
-    return length > 1 ? length - 1 : length;
+    const bool summarised = command("LINDEX latchkey:%s 0", name.c_str()).rfind("LQ1", 0) == 0;
+    return std::stoll(command("LLEN latchkey:%s", name.c_str())) - summarised;
 }
 
 Deployment::Deployment(test_deployment_options_t options) : Owned(test_deployment_start(options))

@@ -94,8 +94,9 @@ std::string queue(const Server &server, const std::string &name)
 {
     return server.command("EVAL %s 1 latchkey:%s",
                           "local states = {} "
-                          "for _, raw in ipairs(redis.call('LRANGE', KEYS[1], 0, -1)) do "
-                          "states[#states + 1] = string.match(raw, '^LK1(.)') end "
+                          "for at, raw in ipairs(redis.call('LRANGE', KEYS[1], 0, -1)) do "
+                          "local state = string.match(raw, '^LK1(.)') "
+                          "states[#states + 1] = at == 1 and state == 'W' and 'H' or state end "
                           "return table.concat(states)",
                           name.c_str());
 }

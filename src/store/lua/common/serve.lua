@@ -1,12 +1,12 @@
 -- The entry point: unpacks a batch, runs each operation so that it succeeds or fails alone, and
 -- packs the answers. store/wire.c is the other side.
 
-local protect -- pcall, which as a global is slow to reach
+local protect, try_call -- pcall and redis.pcall, which as globals are slow to reach
 local unfinished -- a call has begun and not ended
 local second_text, second_us
 
 local function read_clock()
-    local clock = redis.pcall('TIME')
+    local clock = try_call('TIME')
     if clock.err then
         return false
     elseif clock[1] ~= second_text then
@@ -27,12 +27,14 @@ local function pack_answer(ok, code, ticket, wait, reaps, text)
         text = type(code) == 'table' and (code.text or code.err) or tostring(code)
         code = type(code) == 'table' and code.code or FAULT
     end
-    return pack('<BdddI4', code, ticket, wait or 0, reaps or 0, text and #text or 0) .. (text or '')
+    local head = pack('<BdddI4', code, ticket, wait or 0, reaps or 0, text and #text or 0)
+    return text and head .. text or head
 end
 
 local function serve(keys, args)
     if not call then
-        call, pack, unpack_from, protect = redis.call, struct.pack, struct.unpack, pcall
+        call, pack, unpack_from = redis.call, struct.pack, struct.unpack
+        protect, try_call = pcall, redis.pcall
         band, find, sub, concat = bit.band, string.find, string.sub, table.concat
     end
     local batch = args[1]
@@ -57,7 +59,9 @@ local function serve(keys, args)
     if not life.stamp and #keys == 0 and cluster_is_down() then
         return redis.error_reply('CLUSTERDOWN this node takes no keys yet')
     end
-    judge_grace(grace, watchdog)
+    if grace > life.outlived_grace or life.closed_for > 0 then
+        judge_grace(grace, watchdog)
+    end
     if life.sharded and timed and grace > 0 then
         look_for_migration()
     end

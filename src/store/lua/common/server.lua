@@ -1,4 +1,5 @@
 -- Operations on the server as a whole.
+-- Shares no locals.
 
 local desertion, deserted_at
 

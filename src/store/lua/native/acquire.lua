@@ -13,12 +13,8 @@ local function is_other_type(lock, capacity, fingerprint)
     return lock.count > 0 and (fingerprint ~= lock.fingerprint or capacity ~= lock.capacity)
 end
 
--- The first claim's id and ticket if it is the caller's, who removes it if nobody there owns it.
 local function callers_head(lock)
-    local head = claim_at(lock, 1)
-    if has_id(head.raw, sender) then
-        return pack('<c14d', sub(head.raw, CLAIM_ID + #sender), head.ticket)
-    end
+    return if_callers(claim_at(lock, 1).raw)
 end
 
 -- Moves a claim's deadline, never earlier, and takes its newer body unless that would widen its
@@ -92,7 +88,14 @@ handlers[ACQUIRE] = function(key, flags, floor, lease, place, body, own)
     end
     life.admitted = true
 
-    local lock = open(key)
+    local head = not opened[key] and call('LINDEX', key, '0')
+    if head and band(flags, TRY + RESENT) == 0 and own == '' then
+        local code, ticket, wait, reaps, text = join_line(key, head, place, body)
+        if code then
+            return code, ticket, wait, reaps, text
+        end
+    end
+    local lock = head and open(key, head) or opened[key]
     if not lock then
         local ticket, deadline = next_ticket(0), now + lease
         local raw = encode(HELD, ticket, deadline, body)

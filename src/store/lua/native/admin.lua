@@ -1,4 +1,5 @@
 -- What operators do to a lock, and the end of every call.
+-- Shares no locals.
 
 -- One call looks at about this many claims for operators. What comes after is answered BUSY and is
 -- asked again, so that a batch of long lists does not stall the server.
@@ -15,7 +16,7 @@ local function latch_as_claim(round, count)
 end
 
 -- The text is the live claims with tickets above `after`, each after its length. The ticket is the
--- server's clock in microseconds, and `reaps` is where to go on from, or 0. Writes nothing.
+-- server's clock in microseconds, and `reaps` is where to go on from, or 0.
 handlers[INSPECT] = function(key, _, after)
     if claims_left <= 0 then
         return BUSY
@@ -24,7 +25,8 @@ handlers[INSPECT] = function(key, _, after)
     local lock = opened[key]
     if type(first) == 'table' then
         raws[1] = latch_as_claim(read_latch(key))
-    elseif first and not lock and after == 0 and sub(first, 1, 3) == CLAIM_MAGIC then
+    elseif first and not lock and after == 0 and sub(first, 1, 4) == CLAIM_MAGIC .. 'H'
+        and not call('LINDEX', key, '1') then
         raws[1] = first
     elseif first then
         lock = lock or read_lock(key, first)

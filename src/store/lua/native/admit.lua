@@ -80,7 +80,7 @@ local function grant(lock, index, claim)
     tally(lock, claim, -1)
     claim.state = HELD
     tally(lock, claim, 1)
-    call('LSET', lock.key, position(lock, index), CLAIM_MAGIC .. 'H' .. sub(claim.raw, 5))
+    call('LSET', lock.key, position(lock, index), as_held(claim.raw))
     notify_owner(GRANTED, claim, reaps_here(lock))
     return true
 end

@@ -30,6 +30,10 @@ local function decode(raw)
     return new_claim(raw, unpack_from('<BddHBHI4', raw, 4))
 end
 
+local function as_held(raw)
+    return CLAIM_MAGIC .. 'H' .. sub(raw, 5)
+end
+
 local function has_id(raw, id)
     return find(raw, id, CLAIM_ID, true) == CLAIM_ID
 end

@@ -1,5 +1,6 @@
 -- A guarded write: one command, run only while the claim lives. The claim keeps the number and the
 -- reply of its last write, so a retry finds them instead of running it again.
+-- Shares no locals.
 
 local REPLY_NIL, REPLY_INTEGER, REPLY_TEXT, REPLY_JSON, REPLY_MISSED = '0', '1', '2', '3', '4'
 local LONGEST_KEPT_REPLY = 1024

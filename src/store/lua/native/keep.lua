@@ -103,13 +103,18 @@ handlers[RENEW] = function(key, flags, ticket, lease, place, body, _, stamp)
     if not holding and life.closed_for > 0 then
         return LATER, 0, life.closed_for
     end
-    local lock = open(key)
+    local id, first = sub(body, ID_FROM, ID_TO), not opened[key] and call('LINDEX', key, '0')
+    if first and holding and life.closed_for == 0 and has_id(first, id)
+        and keep_head(key, first, lease, body) then
+        return DONE, ticket
+    end
+    local lock = open(key, first)
     if holding and may_put_back(stamp) then
         return come_back(key, lock, flags, ticket, lease, body)
     elseif not lock then
         return MISSING
     end
-    local index, claim = find_claim(lock, ticket, sub(body, ID_FROM, ID_TO))
+    local index, claim = find_claim(lock, ticket, id)
     if not claim or claim.deadline <= now then
         return MISSING
     end
@@ -126,8 +131,7 @@ end
 -- Without HOLDING, `ticket` is only a floor, as for an acquire.
 handlers[RELEASE] = function(key, flags, ticket, _, _, id, _, stamp)
     local first = not opened[key] and call('LINDEX', key, '0')
-    if first and has_id(first, id) then
-        call('DEL', key)
+    if first and has_id(first, id) and leave_line(key) then
         return DONE
     end
     local lock = open(key, first)

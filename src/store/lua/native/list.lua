@@ -1,12 +1,19 @@
--- A lock's list: its claims in ticket order, numbered from 1. From its second claim on it begins
--- with a summary, which is what keeps an operation's cost apart from the list's length. A lock is
--- read once a call and its summary is written once, at the end.
+-- A lock's list: its claims in ticket order, numbered from 1. It begins with a summary, which is
+-- what keeps an operation's cost apart from the list's length. A lock is read once a call and its
+-- summary is written once, at the end.
+--
+-- A *line* needs no summary: it is one claim, or a few that all exclude one another, and the first
+-- holds whatever its state says. line.lua serves the commonest operations on it directly.
 
 local SUMMARY_MAGIC, SUMMARY, SUMMARY_MODE = 'LQ1', '<c3dI4BBI4I4dI4ddddI4I4ddB', 'HI4I4'
 local FOR_EVER = 2 ^ 53
+local FOREIGN_LIST = { code = MISMATCH, text = 'a list that is not a lock of this format' }
 
 -- So that a busy list's TTL need not move with every claim.
 local TTL_STEP_MS = 128
+
+-- A summary is made from a line by reading all of it, and is dropped again only from a short one.
+local LONGEST_LINE, SHORT_LINE = 256, 32
 
 local opened, open_order, open_count = {}, {}, 0 -- this call's locks, by key and in order
 
@@ -16,14 +23,14 @@ local known, known_count = {}, 0
 local last_deadline, last_deadline_text
 
 -- Under a volatile-* policy a key with a TTL could be evicted, so there it gets none.
-local function expire(key, deadline)
+local function expire(key, deadline, ...)
     if not keeps_ttl then
         return call('PERSIST', key)
     end
     if deadline ~= last_deadline then
         last_deadline, last_deadline_text = deadline, digits(deadline)
     end
-    call('PEXPIREAT', key, last_deadline_text)
+    call('PEXPIREAT', key, last_deadline_text, ...)
 end
 
 -- Redis formats a number argument as a float, which costs as much as the command.
@@ -110,17 +117,42 @@ local function take_type(lock, raw)
     lock.fingerprint, lock.capacity, lock.ruled = fingerprint, capacity, ruled
 end
 
--- A list of one claim has no summary: `bare` is that claim.
-local function summarise(key, raw)
-    local claim = decode(raw)
+-- Makes room for a line's summary, unless it is of one claim: `bare` is then that claim.
+local function summarise(key)
+    local raws = call('LRANGE', key, '0', '-1')
     local lock = {
-        key = key, bare = raw, unsettled = 0, count = 1, front = 2, last = claim.ticket, reaps = 0,
-        earliest = claim.deadline, latest = claim.deadline, weight = 0, held_weight = 0,
-        waiting = 0, sweep_next = 1, sweep_earliest = FOR_EVER, swept_at = 0, counts = {},
+        key = key, unsettled = 0, count = #raws, front = 2, last = 0, reaps = 0,
+        earliest = FOR_EVER, latest = 0, weight = 0, held_weight = 0, waiting = 0,
+        sweep_next = 1, sweep_earliest = FOR_EVER, swept_at = 0, counts = {},
     }
-    take_type(lock, raw)
-    tally(lock, claim, 1)
+    take_type(lock, raws[1])
+    local stale = unpack_from('B', raws[1], 4) == WAITING
+    raws[1] = stale and as_held(raws[1]) or raws[1]
+    for _, raw in ipairs(raws) do
+        if find(raw, CLAIM_MAGIC, 1, true) ~= 1 then
+            error(FOREIGN_LIST)
+        end
+        local claim = decode(raw)
+        tally(lock, claim, 1)
+        lock.last, lock.earliest = claim.ticket, math.min(lock.earliest, claim.deadline)
+        lock.latest = math.max(lock.latest, claim.deadline)
+    end
+    if stale then
+        call('LSET', key, '0', raws[1])
+    end
+    if #raws == 1 then
+        lock.bare = raws[1]
+    else
+        call('LPUSH', key, SUMMARY_MAGIC)
+    end
     return lock
+end
+
+local function is_short_line(lock)
+    local counts = lock.counts
+    return #counts == COUNTS_PER_MODE and counts[1] % 2 == 1 and lock.ruled == 0
+        and lock.count <= SHORT_LINE and counts[1 + HOLDERS] == 1 and lock.front == 2
+        and lock.reaps == 0 and lock.unsettled == 0 and life.closed_for == 0
 end
 
 -- `first` is the list's first element.
@@ -131,9 +163,9 @@ local function read_lock(key, first)
     elseif find(first, SUMMARY_MAGIC, 1, true) == 1 then
         lock = read_summary(key, first)
     elseif find(first, CLAIM_MAGIC, 1, true) == 1 then
-        lock = summarise(key, first)
+        lock = summarise(key)
     else
-        error({ code = MISMATCH, text = 'a list that is not a lock of this format' })
+        error(FOREIGN_LIST)
     end
     open_count = open_count + 1
     opened[key], open_order[open_count], lock.first = lock, lock, first
@@ -144,6 +176,11 @@ local function write_lock(lock)
     local key = lock.key
     if lock.count == 0 then
         return call('DEL', key)
+    elseif not lock.bare and is_short_line(lock) then
+        call('LPOP', key)
+        if lock.count > 1 then
+            return expire(key, lock.latest + TTL_STEP_MS)
+        end
     elseif not lock.bare then
         lock.summary = lock.changed and write_summary(lock) or lock.first
         if not known[key] then

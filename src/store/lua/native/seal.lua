@@ -1,5 +1,6 @@
 -- Redlock's second round. Each server has given the claim a ticket of its own; this gives it the
 -- greatest of them, and sees to it that the server's later tickets are greater still.
+-- Shares no locals.
 
 local SEAL = 15
 
