@@ -14,6 +14,8 @@
 #include <sys/timerfd.h>
 #include <unistd.h>
 
+#define ELDER (300 * LK_MICROSECOND)
+
 enum {
     EVENTS_PER_TURN = 32,
     TIMERS_PER_TURN = 512,
@@ -42,7 +44,9 @@ struct lk_loop {
     bool borrower_polling;
     lk_time_t spin;
     bool replies_are_quick; /* the borrower's own */
-    size_t callers_asleep;  /* who would have borrowed */
+    lk_list_t callers;      /* asleep, who would have borrowed; oldest first */
+    size_t caller_count;
+    size_t promotions; /* callers on their way back to the mutex, for whom the loop must stay */
     lk_parking_t *to_wake;
     bool stopping;
 };
@@ -181,18 +185,39 @@ void lk_loop_unlock(lk_loop_t *loop)
     lk_unpark_all(to_wake);
 }
 
+static void rouse(lk_loop_t *loop, lk_sleeper_t *sleeper)
+{
+    sleeper->asleep = false;
+    sleeper->parking.next = loop->to_wake;
+    loop->to_wake = &sleeper->parking;
+    loop->caller_count -= lk_list_is_linked(&sleeper->hook);
+    lk_list_remove(&sleeper->hook);
+}
+
 void lk_loop_signal(lk_loop_t *loop, lk_sleeper_t *sleeper)
 {
     if (sleeper->signalled)
         return;
     sleeper->signalled = true;
-    if (sleeper->asleep) {
-        sleeper->parking.next = loop->to_wake;
-        loop->to_wake = &sleeper->parking;
-        loop->callers_asleep -= sleeper->counted;
-    } else if (sleeper == loop->borrower && loop->borrower_polling) {
+    if (sleeper->asleep)
+        rouse(loop, sleeper);
+    else if (sleeper == loop->borrower && loop->borrower_polling)
         loop->bell_wanted = true;
-    }
+}
+
+/* A borrower that is still waiting after its reply has been queued, and whoever has waited longest
+ * will be served first. So that one gets the loop, to be woken directly. */
+static bool promote_elder(lk_loop_t *loop)
+{
+    if (loop->caller_count == 0)
+        return false;
+    lk_sleeper_t *elder = LK_CONTAINER(loop->callers.next, lk_sleeper_t, hook);
+    if (lk_now() - elder->asleep_since < ELDER)
+        return false;
+    elder->promoted = true;
+    loop->promotions++;
+    rouse(loop, elder);
+    return true;
 }
 
 static int set_standby(const lk_loop_t *loop, int change, uint32_t events)
@@ -232,14 +257,14 @@ void lk_loop_set_spin(lk_loop_t *loop, lk_time_t longest)
 }
 
 /* Called with the mutex, which it drops while it waits. */
-static void drive_until_signalled(lk_loop_t *loop, lk_sleeper_t *sleeper)
+static void drive(lk_loop_t *loop, lk_sleeper_t *sleeper)
 {
     loop->borrower = sleeper;
     set_standby(loop, EPOLL_CTL_MOD, 0);
     run_tasks(loop);
     for (bool first = true; !sleeper->signalled; first = false) {
         struct epoll_event events[EVENTS_PER_TURN];
-        const bool spins = first && loop->callers_asleep == 0;
+        const bool spins = first && loop->caller_count == 0;
         loop->borrower_polling = true;
         lk_loop_unlock(loop);
         const int count = spins ? await_reply(loop, events)
@@ -247,6 +272,8 @@ static void drive_until_signalled(lk_loop_t *loop, lk_sleeper_t *sleeper)
         lk_loop_lock(loop);
         loop->borrower_polling = false;
         dispatch(loop, events, count);
+        if (first && !sleeper->signalled && !sleeper->promoted && promote_elder(loop))
+            break;
     }
     loop->borrower = NULL;
     if (loop->stopping)
@@ -254,24 +281,41 @@ static void drive_until_signalled(lk_loop_t *loop, lk_sleeper_t *sleeper)
     set_standby(loop, EPOLL_CTL_MOD, EPOLLIN);
 }
 
+/* Called with the mutex, and returns without it. */
+static void sleep_until_roused(lk_loop_t *loop, lk_sleeper_t *sleeper, bool borrow)
+{
+    sleeper->parking = (lk_parking_t){0};
+    lk_parking_prepare(&sleeper->parking);
+    sleeper->asleep = true;
+    if (borrow) {
+        sleeper->asleep_since = lk_now();
+        lk_list_append(&loop->callers, &sleeper->hook);
+        loop->caller_count++;
+    }
+    lk_loop_unlock(loop);
+    lk_park(&sleeper->parking);
+}
+
 void lk_loop_wait(lk_loop_t *loop, lk_sleeper_t *sleeper, bool borrow)
 {
     const int cancellation = forbid_cancellation();
-    if (borrow && !sleeper->signalled && loop->borrower == NULL && !loop->stopping &&
-        loop->callers_asleep < CROWD)
-        drive_until_signalled(loop, sleeper);
-    else
-        run_tasks(loop);
-
-    if (sleeper->signalled) {
-        lk_loop_unlock(loop);
-    } else {
-        lk_parking_prepare(&sleeper->parking);
-        sleeper->asleep = true;
-        sleeper->counted = borrow;
-        loop->callers_asleep += borrow;
-        lk_loop_unlock(loop);
-        lk_park(&sleeper->parking);
+    for (;;) {
+        if (borrow && !sleeper->signalled && loop->borrower == NULL && !loop->stopping &&
+            loop->caller_count < CROWD)
+            drive(loop, sleeper);
+        else
+            run_tasks(loop);
+        if (sleeper->signalled) {
+            lk_loop_unlock(loop);
+            break;
+        }
+        sleeper->promoted = false;
+        sleep_until_roused(loop, sleeper, borrow);
+        if (!sleeper->promoted)
+            break;
+        lk_loop_lock(loop);
+        if (--loop->promotions == 0 && loop->stopping)
+            ring_again(loop);
     }
     restore_cancellation(cancellation);
 }
@@ -281,7 +325,7 @@ static void *run_io_thread(void *data)
     lk_loop_t *loop = data;
     struct epoll_event events[EVENTS_PER_TURN];
     lk_loop_lock(loop);
-    while (!loop->stopping || loop->borrower != NULL) {
+    while (!loop->stopping || loop->borrower != NULL || loop->promotions > 0) {
         lk_loop_unlock(loop);
         epoll_wait(loop->standby_fd, events, 1, -1);
         lk_loop_lock(loop);
@@ -327,6 +371,7 @@ lk_loop_t *lk_loop_new(pthread_mutex_t *mutex, lk_error_t *error)
         .bell = {.ready = on_bell, .fd = -1},
     };
     lk_list_init(&loop->tasks);
+    lk_list_init(&loop->callers);
     if (!open_descriptors(loop))
         lk_error_set(error, LK_UNAVAILABLE, "cannot open a descriptor: %s", g_strerror(errno));
     else if (lk_thread_start(&loop->thread, "latchkey-io", run_io_thread, loop, error) == LK_OK)

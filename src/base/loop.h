@@ -64,7 +64,9 @@ typedef struct lk_sleeper {
     lk_parking_t parking;
     bool signalled;
     bool asleep;
-    bool counted;
+    lk_list_t hook; /* while asleep, if it would have borrowed */
+    lk_time_t asleep_since;
+    bool promoted; /* woken only to take the loop over */
 } lk_sleeper_t;
 
 /* Blocks until lk_loop_signal(), and returns *without* the mutex. If `borrow` is set and nobody

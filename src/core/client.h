@@ -59,7 +59,7 @@ struct lk_client {
     lk_client_state_t state;
     lk_engine_t *engine;    /* NULL once closed, and in a child until first use */
     lk_engine_t *abandoned; /* the parents' engines, never touched again */
-    uint32_t forks;
+    uint16_t forks;
     GPtrArray *types;
     lk_observer_cb observer;
     void *observer_data;

@@ -106,7 +106,8 @@ static lk_status_t run(lk_hold_t *hold, lk_op_t *op, lk_reply_t **reply)
 {
     lk_client_t *client = lk_lock_client(hold->lock);
     const bool was_unpassable = hold->claim->unpassable;
-    hold->claim->unpassable = hold->guarding = true;
+    hold->claim->unpassable = true;
+    hold->guarding = true;
     lk_call_t call;
     lk_status_t status = lk_call(client->engine, &call, op);
     lk_client_lock(client);

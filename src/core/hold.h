@@ -6,7 +6,11 @@
 
 struct lk_hold {
     atomic_uint references;
-    uint32_t forks; /* the client's when it was made; in a child, the rest is not to be followed */
+    uint16_t forks; /* the client's when it was made; in a child, the rest is not to be followed */
+    atomic_bool announced; /* of a multi-lock: a member has run `on_lost` */
+    bool undelivered : 1;  /* no caller has it yet, so nobody is at work under it */
+    bool muted : 1;
+    bool guarding : 1; /* a guarded write is in flight */
     lk_lock_t *lock;
     uint64_t token;
     lk_time_t began_at;
@@ -14,12 +18,8 @@ struct lk_hold {
 
     lk_lost_cb on_lost;
     void *user_data;
-    struct lk_loss *loss;  /* once it is lost */
-    lk_hold_t *whole;      /* the multi-lock's hold that `on_lost` is about; not counted */
-    atomic_bool announced; /* of a multi-lock: a member has run `on_lost` */
-    bool undelivered;      /* no caller has it yet, so nobody is at work under it */
-    bool muted;
-    bool guarding;        /* a guarded write is in flight */
+    struct lk_loss *loss; /* once it is lost */
+    lk_hold_t *whole;     /* the multi-lock's hold that `on_lost` is about; not counted */
     lk_hold_t *members[]; /* of a multi-lock, in the order listed */
 };
 

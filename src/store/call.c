@@ -213,7 +213,8 @@ static size_t gather(call_t *call, lk_list_t *queue, size_t most)
     const bool sharded = lk_route_is_sharded(redis->route);
     size_t taken = 0;
     size_t bytes = 0;
-    while (taken < most && call->op_count < OPS_PER_CALL && !lk_list_is_empty(queue)) {
+    size_t cost = 0;
+    while (taken < most && cost < OPS_PER_CALL && !lk_list_is_empty(queue)) {
         lk_op_t *op = LK_CONTAINER(queue->next, lk_op_t, hook);
         const lk_library_t *library = lk_redis_library(redis, op->type);
         const bool alone = sharded || op->alone || op->key_length == 0;
@@ -232,6 +233,8 @@ static size_t gather(call_t *call, lk_list_t *queue, size_t most)
         call->op_count++;
         call->brief &= (op->flags & LK_OP_BRIEF) != 0;
         call->library = library;
+        /* A waiter's place has to be looked for, in what may be a long list. */
+        cost += op->kind == LK_OP_RENEW && (op->flags & LK_OP_HOLDING) == 0 ? 4 : 1;
         bytes += op->body_length + op->extra_length;
         if (alone)
             break;

@@ -46,9 +46,10 @@ static lk_time_t departure(const lk_lane_t *lane)
     if (lane->missing != NULL || lane->loading != NULL || lane->short_of_replicas ||
         lane->quickest == LK_NEVER || !is_answered(lane, (uint64_t)depth))
         return LK_NEVER;
-    if (lane->arrivals >= WORTH_A_BATCH && is_answered(lane, 2))
+    const bool far_away = lane->quickest >= FAR_AWAY;
+    if (lane->arrivals >= WORTH_A_BATCH && (far_away || is_answered(lane, 2)))
         return 0;
-    if (lane->quickest < FAR_AWAY ||
+    if (!far_away || lane->congested ||
         (lk_list_is_empty(&lane->urgent) && lk_list_is_empty(&lane->routine)))
         return LK_NEVER;
     return lane->batch_at + MAX(lane->quickest / depth, SHORTEST_GAP);
@@ -103,6 +104,7 @@ void lk_lane_note_answer(lk_lane_t *lane, lk_time_t sent_at)
     if (lane->quickest >= FAR_AWAY) {
         const lk_time_t round_trip = lk_now() - sent_at;
         lane->quickest = MIN(lane->quickest, round_trip);
+        lane->congested = round_trip > lane->quickest + lane->quickest / 2;
     }
 }
 

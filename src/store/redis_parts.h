@@ -59,6 +59,7 @@ typedef struct lk_lane {
     lk_time_t answered_at;
     lk_time_t batch_at;
     lk_time_t quickest; /* round trip of this connection, or LK_NEVER */
+    bool congested;     /* the last took much longer, so more and smaller batches would not help */
     size_t arrivals;    /* since the last batch */
     lk_timer_t pacing;
 

@@ -58,7 +58,7 @@ local function leave_line(key)
     end
 end
 
--- `head` is the caller's, who holds it.
+-- `head` is the caller's.
 local function keep_head(key, head, lease, body)
     local ticket, deadline, size, mode = unpack_from('<ddHB', head, 5)
     local ends = now + lease
