@@ -23,7 +23,9 @@ def listed(counts: Counter[str]) -> str:
     return ", ".join(f"{what} {count}" for what, count in sorted(counts.items())) or "none"
 
 
-def torture(build: Path, topologies: list[str], seed: int, minutes: float) -> Iterator[bool]:
+def torture(
+    build: Path, topologies: list[str], seed: int, minutes: float, strict: bool
+) -> Iterator[bool]:
     trials = []
     for topology in topologies:
         own_seed = f"{seed} {topology}"
@@ -34,7 +36,7 @@ def torture(build: Path, topologies: list[str], seed: int, minutes: float) -> It
 
     counts, faults, set_apart = Counter[str](), Counter[str](), Counter[str]()
     for topology, history in zip(topologies, histories):
-        verdict = judge(build, history, TIMEOUT_MS)
+        verdict = judge(build, history, TIMEOUT_MS, strict)
         if verdict.counts["holds"] == 0:
             history.failures.append("nothing was held")
         good = not verdict.violations and not history.failures
@@ -64,6 +66,9 @@ def main() -> int:
     parser.add_argument("--minutes", type=float, default=1, metavar="M", help="1 by default")
     parser.add_argument("--topologies", nargs="+", choices=TOPOLOGIES, default=list(TOPOLOGIES))
     parser.add_argument(
+        "--strict", action="store_true", help="show what follows a broken assumption too, and fail"
+    )
+    parser.add_argument(
         "--mutants",
         nargs="*",
         choices=mutants.MUTANTS,
@@ -77,7 +82,9 @@ def main() -> int:
     print(f"seed {options.seed}", flush=True)
     results = list(checker_test.run(options.build))
     if options.mutants is None:
-        results += torture(options.build, options.topologies, options.seed, options.minutes)
+        results += torture(
+            options.build, options.topologies, options.seed, options.minutes, options.strict
+        )
     else:
         names = options.mutants or list(mutants.MUTANTS)
         results += mutants.hunt(options.build, names, options.seed)

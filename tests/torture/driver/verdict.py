@@ -23,6 +23,7 @@ class Violation(NamedTuple):
 
 @dataclass
 class Verdict:
+    strict: bool  # nothing is set apart
     counts: Counter[str] = field(default_factory=Counter)
     violations: list[Violation] = field(default_factory=list)
     set_apart: Counter[str] = field(default_factory=Counter)  # by the assumption that was broken
@@ -33,18 +34,19 @@ class Verdict:
 
         if violation.promise == "latch" and touching(history.amnesias):
             return  # a latch that is not armed is open
-        if violation.promise in RESTS_ON_ASSUMPTIONS and (breaches := touching(history.breaches)):
+        breaches = touching(history.breaches)
+        if breaches and violation.promise in RESTS_ON_ASSUMPTIONS and not self.strict:
             self.set_apart[breaches[0]] += 1
         else:
             self.violations.append(violation)
 
 
-def judge(build: Path, history: History, timeout_ms: int) -> Verdict:
+def judge(build: Path, history: History, timeout_ms: int, strict: bool = False) -> Verdict:
     descriptors = [journal.file.fileno() for journal in history.journals]
     command = [str(build / "tests/torture-checker"), str(timeout_ms)]
     command += [f"/dev/fd/{descriptor}" for descriptor in descriptors]
     output = subprocess.check_output(command, pass_fds=descriptors, text=True)
-    verdict = Verdict()
+    verdict = Verdict(strict)
     for kind, what, *numbers in map(str.split, output.splitlines()):
         if kind == "count":
             verdict.counts[what] = int(numbers[0])
