@@ -8,6 +8,7 @@
 
 #define WAIT_FOREVER UINT16_MAX
 #define SEMAPHORE_PERMITS 3
+#define PULSE_MS 100
 #define PASS_BITS 10 /* a token is a ticket, and then so many bits that count local passes */
 
 typedef enum __attribute__((packed)) entry {
@@ -18,7 +19,7 @@ typedef enum __attribute__((packed)) entry {
     ENTRY_SIGHTING, /* by `returned`, Redis had a waiter with `token` */
     ENTRY_LATCH,    /* a wait on a latch that was armed after `first` and is one count short */
     ENTRY_REVIVAL,  /* a hold read as good after it had read as lost */
-    ENTRY_PULSE     /* a thread woke from a short sleep */
+    ENTRY_PULSE     /* a thread slept PULSE_MS. All have now waited `last` for a processor */
 } entry_t;
 
 typedef enum __attribute__((packed)) family {

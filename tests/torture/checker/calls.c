@@ -1,17 +1,21 @@
 #include "checker.h"
 
-/* A call is late once its process has slept and woken this often since it fell due. Freezes and a
- * busy machine hold up those pulses as they hold up the call. */
-#define LATE_PULSES 30
+/* A call is late once its process has been free to run for this long since it fell due. */
+#define SLACK_MS 400
 
 #define MILLISECOND INT64_C(1000000)
 
-static guint pulses_before(const GArray *pulses, int64_t time)
+static const record_t *pulse_at(const GPtrArray *pulses, guint index)
+{
+    return pulses->pdata[MIN(index, pulses->len - 1)];
+}
+
+static guint pulses_before(const GPtrArray *pulses, int64_t time)
 {
     guint low = 0;
     for (guint high = pulses->len; low < high;) {
         const guint middle = low + (high - low) / 2;
-        if (g_array_index(pulses, int64_t, middle) < time)
+        if (pulse_at(pulses, middle)->began < time)
             low = middle + 1;
         else
             high = middle;
@@ -19,13 +23,22 @@ static guint pulses_before(const GArray *pulses, int64_t time)
     return low;
 }
 
-static void check_deadline(const record_t *record, const GArray *pulses, int64_t began,
+/* A frozen process has no pulses, and time that any thread waited for a processor is taken off. */
+static int64_t free_ms(const GPtrArray *pulses, int64_t from, int64_t to)
+{
+    const guint first = pulses_before(pulses, from), end = pulses_before(pulses, to);
+    if (first == end)
+        return 0;
+    const int64_t starved = pulse_at(pulses, end)->last - pulse_at(pulses, first)->last;
+    return (int64_t)(end - first - 1) * PULSE_MS - starved / MILLISECOND;
+}
+
+static void check_deadline(const record_t *record, const GPtrArray *pulses, int64_t began,
                            int64_t returned, int64_t allowed_ms)
 {
     const int64_t due = began + allowed_ms * MILLISECOND;
     const int64_t ended = returned != 0 ? returned : INT64_MAX;
-    if (began != 0 && ended > due &&
-        pulses_before(pulses, ended) - pulses_before(pulses, due) >= LATE_PULSES)
+    if (began != 0 && ended > due && free_ms(pulses, due, ended) >= SLACK_MS)
         report("deadline", record, NULL, began, MAX(due, returned));
 }
 
@@ -37,7 +50,7 @@ static bool is_possible(const record_t *record)
     return record->result == RESULT_OK || record->wait_ms != WAIT_FOREVER;
 }
 
-static void check_call(const record_t *record, const GArray *pulses, int64_t timeout_ms)
+static void check_call(const record_t *record, const GPtrArray *pulses, int64_t timeout_ms)
 {
     if (record->wait_ms != WAIT_FOREVER)
         check_deadline(record, pulses, record->began, record->returned,
@@ -55,10 +68,10 @@ static void check_call(const record_t *record, const GArray *pulses, int64_t tim
 
 void check_calls(const record_t *records, size_t count, int64_t timeout_ms)
 {
-    g_autoptr(GArray) pulses = g_array_new(FALSE, FALSE, sizeof(int64_t));
+    g_autoptr(GPtrArray) pulses = g_ptr_array_new();
     for (const record_t *record = records; record < records + count; record++)
         if (record->entry == ENTRY_PULSE)
-            g_array_append_vals(pulses, &record->began, 1);
+            g_ptr_array_add(pulses, (void *)record);
     for (const record_t *record = records; record < records + count; record++) {
         if (record->entry == ENTRY_REVIVAL)
             report("finality", record, NULL, record->began, record->began);

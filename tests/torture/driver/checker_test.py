@@ -26,8 +26,9 @@ def call(returned: int, wait_ms: int = 0, result: int = Result.BUSY) -> Record:
     return Record(at(0), returned and at(returned), wait_ms=wait_ms, result=result)
 
 
-def pulses(start: int, end: int) -> list[Record]:
-    return [Record(at(ms), entry=Entry.PULSE) for ms in range(start, end, 10)]
+def pulses(start: int, end: int, starved: float = 0) -> list[Record]:
+    times = [at(ms) for ms in range(start, end, 100)]
+    return [Record(time, last=int(time * starved), entry=Entry.PULSE) for time in times]
 
 
 def together(family: int, *modes: int) -> list[Record]:
@@ -81,6 +82,7 @@ CASES = [
     Case("a late release", "deadline", [call(1)._replace(releasing=at(2)), *pulses(0, 1000)]),
     Case("a long wait", "", [call(900, wait_ms=890), *pulses(0, 1000)]),
     Case("a call in a frozen process", "", [call(900), *pulses(0, 50), *pulses(890, 2000)]),
+    Case("a call in a starved process", "", [call(900), *pulses(0, 1000, starved=0.7)]),
     Case("an endless wait that ends", "result", [call(10, WAIT_FOREVER)]),
     Case("a result out of place", "result", [call(10, result=Result.OTHER)]),
     Case("no lock once healed", "progress", [call(10)._replace(entry=Entry.FINAL)]),

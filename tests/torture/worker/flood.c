@@ -27,6 +27,8 @@ typedef struct slot {
     int duration_ms;
 } slot_t;
 
+static _Atomic int releases; /* under way */
+
 static void on_acquired(lk_status_t status, lk_hold_t *hold, void *user_data)
 {
     slot_t *slot = user_data;
@@ -40,6 +42,7 @@ static void on_acquired(lk_status_t status, lk_hold_t *hold, void *user_data)
 static void on_released(G_GNUC_UNUSED lk_status_t status, G_GNUC_UNUSED lk_hold_t *hold, void *note)
 {
     ((note_t *)note)->released = journal_now();
+    releases--;
 }
 
 static void acquire(const lane_t *lane, slot_t *slot, bool keeps)
@@ -67,6 +70,7 @@ static double tend(slot_t *slot)
         if (now < note->returned + slot->duration_ms * MILLISECOND)
             return 0;
         note->releasing = now;
+        releases++;
         lk_release_async(slot->hold, on_released, (void *)note);
     }
     slot->step = STEP_IDLE;
@@ -84,7 +88,8 @@ void lane_flood(const lane_t *lane)
             if (slots[i].step == STEP_ANSWERED)
                 calls += tend(&slots[i]);
             calls = CLAMP(calls, keepers + FEWEST_CALLS, MOST_CALLS);
-            if (slots[i].step == STEP_IDLE && i < calls && !*lane->stopping)
+            if (slots[i].step == STEP_IDLE && i < calls && releases < MOST_CALLS &&
+                !*lane->stopping)
                 acquire(lane, &slots[i], i < keepers);
             busy |= slots[i].step != STEP_IDLE;
         }

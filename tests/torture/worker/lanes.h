@@ -39,6 +39,9 @@ void lane_watch_queue(const lane_t *lane);
 void lane_sweep(const lane_t *lane);
 void lane_latch(const lane_t *lane);
 
+/* One turn of the checker's measure of how much this process was allowed to run. */
+void lane_pulse(const lane_t *lane);
+
 /* Asynchronous calls, until the lane stops and all have completed. */
 void lane_flood(const lane_t *lane);
 

@@ -13,8 +13,6 @@
 #include <stdio.h>
 #include <sys/prctl.h>
 
-#define PULSE_MS 20
-
 typedef void (*turn_t)(const lane_t *lane);
 
 typedef struct runner {
@@ -45,13 +43,6 @@ static void join(runner_t *runner)
 {
     pthread_join(runner->thread, NULL);
     g_rand_free(runner->lane.random);
-}
-
-/* The checker's measure of how much this process has been allowed to run. */
-static void pulse(G_GNUC_UNUSED const lane_t *lane)
-{
-    test_sleep_ms(PULSE_MS);
-    journal_add((record_t){.entry = ENTRY_PULSE});
 }
 
 static void run_callbacks(const lane_t *lane)
@@ -93,7 +84,7 @@ int main(int argc, char **argv)
         test_sleep_ms(20);
 
     runner_t pulser, dispatcher;
-    start(&pulser, lane, pulse);
+    start(&pulser, lane, lane_pulse);
     start(&dispatcher, lane, run_callbacks);
     lane.stopping = &stopping;
     work(lane, g_str_has_prefix(argv[1], "redis+quorum:"));
