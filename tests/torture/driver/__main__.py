@@ -16,7 +16,7 @@ from faults import every_fault
 from sites import TIMEOUT_MS, TOPOLOGIES
 from verdict import judge
 
-MOST_TIMELINES = 3
+MOST_TIMELINES = 6
 
 
 def listed(counts: Counter[str]) -> str:
@@ -48,7 +48,8 @@ def torture(
         )
         for failure in history.failures:
             print(f"  {failure}")
-        for violation in verdict.violations[:MOST_TIMELINES]:
+        kinds = {(each.promise, each.family, each.name): each for each in verdict.violations}
+        for violation in list(kinds.values())[:MOST_TIMELINES]:
             print(timeline.draw(violation, history))
         counts += verdict.counts
         faults.update(fault.what.split()[0] for fault in history.faults)

@@ -53,7 +53,7 @@ WRITE, READ = hold(1, 10, 20, Family.READ_WRITE, 1), hold(1, 30, 40, Family.READ
 OPENED = call(10, result=Result.OK)._replace(entry=Entry.LATCH, first=at(-10))
 ALL_PERMITS = hold(3, 20, 30, Family.SEMAPHORE, 2)
 LATE = [call(900), *pulses(0, 1000)]
-JUMP = Span("jump", at(10), at(11))
+JUMP, EARLIER_JUMP = Span("jump", at(10), at(11)), Span("jump", at(1), at(2))
 
 CASES = [
     Case("one after another", "", [hold(1, 10, 20), hold(2, 20, 30)]),
@@ -91,7 +91,8 @@ CASES = [
     Case("a latch forgotten in a restart", "", [OPENED], amnesias=[JUMP]),
     Case("two holders over a restart", "exclusion", OVERLAP, amnesias=[JUMP]),
     Case("two holders over a clock jump", "", OVERLAP, [JUMP]),
-    Case("two holders after a clock jump", "exclusion", OVERLAP, [Span("jump", at(1), at(2))]),
+    Case("two holders after a clock jump", "exclusion", OVERLAP, [EARLIER_JUMP]),
+    Case("a mutex claimed before a clock jump", "", together(Family.MUTEX, 0, 0), [EARLIER_JUMP]),
     Case("a late call over a clock jump", "deadline", LATE, [JUMP]),
 ]
 

@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from history import History, Span
+from journal import MILLISECOND, Family
+from sites import WATCHDOG_MS
 
 # Nothing excuses a late call, a wrong result, a revived hold or a lack of progress.
 RESTS_ON_ASSUMPTIONS = {"exclusion", "capacity", "token", "queue", "latch"}
@@ -29,8 +31,12 @@ class Verdict:
     set_apart: Counter[str] = field(default_factory=Counter)  # by the assumption that was broken
 
     def weigh(self, violation: Violation, history: History) -> None:
+        # A thread can be given a mutex under a claim that its process made before it asked.
+        shared = violation.family <= Family.STRIPED and violation.promise != "latch"
+        start = violation.start - (WATCHDOG_MS * MILLISECOND if shared else 0)
+
         def touching(spans: list[Span]) -> list[str]:
-            return [span.what for span in spans if span.touches(violation.start, violation.end)]
+            return [span.what for span in spans if span.touches(start, violation.end)]
 
         if violation.promise == "latch" and touching(history.amnesias):
             return  # a latch that is not armed is open
