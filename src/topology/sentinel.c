@@ -9,7 +9,7 @@
 
 #define VIEW_LIFE LK_SECOND
 #define STRAGGLER_WAIT (50 * LK_MILLISECOND)
-#define RESUBSCRIBE_INTERVAL (10 * LK_SECOND)
+#define RESUBSCRIBE_INTERVAL LK_SECOND
 
 typedef struct service service_t;
 
@@ -21,6 +21,7 @@ typedef struct sentinel {
     lk_sentinel_view_t view;
     lk_time_t heard_at; /* 0 if it did not answer when last asked */
     bool unreachable;
+    bool subscribed;
 } sentinel_t;
 
 struct service {
@@ -49,10 +50,22 @@ static void subscribe(void *owner)
     lk_link_send(((sentinel_t *)owner)->news, NULL, G_N_ELEMENTS(words), words, NULL);
 }
 
+/* Whoever misses the start of a failover is content with a replica that will not be promoted. */
+static void on_deafened(void *owner, const lk_error_t *error)
+{
+    sentinel_t *sentinel = owner;
+    (void)error;
+    if (sentinel->subscribed)
+        lk_route_watch(sentinel->service->route);
+    sentinel->subscribed = false;
+}
+
 /* News only prompts questions, since it has no epoch. */
 static void on_news(void *owner, const redisReply *reply)
 {
-    lk_route_t *route = ((sentinel_t *)owner)->service->route;
+    sentinel_t *sentinel = owner;
+    lk_route_t *route = sentinel->service->route;
+    sentinel->subscribed |= reply->type == REDIS_REPLY_ARRAY;
     if (reply->type != REDIS_REPLY_ARRAY || reply->elements != 3 ||
         reply->element[2]->type != REDIS_REPLY_STRING ||
         strstr(reply->element[2]->str, route->settings->service) == NULL)
@@ -64,7 +77,7 @@ static void on_news(void *owner, const redisReply *reply)
 
 static sentinel_t *add_sentinel(service_t *service, const lk_address_t *address)
 {
-    static const lk_link_events_t news_events = {.up = subscribe, .push = on_news};
+    static const lk_link_events_t news_events = {subscribe, on_deafened, on_news};
     lk_loop_t *loop = service->route->loop;
     sentinel_t *sentinel = g_new(sentinel_t, 1);
     *sentinel = (sentinel_t){

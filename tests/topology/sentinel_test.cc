@@ -95,6 +95,16 @@ TEST(Sentinel, WhatIsGrantedDuringAPlannedFailoverIsOnTheNewPrimary)
     EXPECT_EQ(Node(test_deployment_successor(set, "", set.server(0))).keys(), 2);
 }
 
+TEST(Sentinel, AClientThatLosesItsSubscriptionsMakesThemAgain)
+{
+    const Deployment set(monitored(2));
+    const Client client(set.url());
+    const auto listens = [&] { return set.sentinel(0).info("pubsub_channels") > 0; };
+    ASSERT_TRUE(eventually(listens));
+    ASSERT_EQ(set.sentinel(0).command("CLIENT KILL TYPE pubsub"), "1");
+    EXPECT_TRUE(eventually(listens));
+}
+
 // With no acknowledgements to miss, only the announcement can tell the client.
 TEST(Sentinel, AnIdleClientIsSilentButHearsOfASwitch)
 {
