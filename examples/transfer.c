@@ -108,6 +108,6 @@ int main(int argc, char **argv)
     lk_lock_free(each[0]);
     lk_lock_free(each[1]);
     lk_close(client);
-    check_sql(sqlite3_close(db));
+    require(sqlite3_close(db) == SQLITE_OK, "SQLite", "the database is still in use");
     return refusal ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -8,6 +8,10 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+/* The parents' engines, never touched again. They stay within reach even after their client has
+ * gone, so that a child's leak checker does not report them. */
+static lk_engine_t *abandoned_engines;
+
 static int new_callback_fd(void)
 {
     return eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
@@ -19,8 +23,8 @@ static void in_child(lk_fork_guard_t *guard)
     client->forks++;
     if (client->engine != NULL) {
         lk_loop_abandon(client->engine->loop);
-        client->engine->abandoned_before = client->abandoned;
-        client->abandoned = g_steal_pointer(&client->engine);
+        client->engine->abandoned_before = abandoned_engines;
+        abandoned_engines = g_steal_pointer(&client->engine);
     }
     /* The application knows the number, so the child's own descriptor takes it over. */
     const int fresh = client->callback_fd >= 0 ? new_callback_fd() : -1;

@@ -57,8 +57,7 @@ struct lk_client {
     lk_fork_guard_t fork_guard;
 
     lk_client_state_t state;
-    lk_engine_t *engine;    /* NULL once closed, and in a child until first use */
-    lk_engine_t *abandoned; /* the parents' engines, never touched again */
+    lk_engine_t *engine; /* NULL once closed, and in a child until first use */
     uint16_t forks;
     GPtrArray *types;
     lk_observer_cb observer;
