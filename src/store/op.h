@@ -58,6 +58,7 @@ typedef enum lk_outcome {
 
 typedef struct lk_answer {
     lk_outcome_t outcome;
+    bool uncertain; /* some attempt may have run without its answer being this one */
     uint64_t ticket;
     int64_t wait_ms;   /* after which what is in the way may have run out */
     uint64_t number;   /* for a place, the count of reaps that a grant message has to match */
@@ -66,7 +67,6 @@ typedef struct lk_answer {
     const char *text;
     size_t text_length;
     const lk_error_t *error; /* if it failed */
-    bool uncertain;          /* some attempt may have run without its answer being this one */
 } lk_answer_t;
 
 typedef struct lk_op {

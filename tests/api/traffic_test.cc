@@ -28,13 +28,26 @@ TEST_F(Traffic, UncontendedCycleIsTwoCallsAndReentryIsNone)
 
 TEST_F(Traffic, CallsThatArriveTogetherShareARoundTrip)
 {
-    test_proxy_delay(proxy, TEST_BOTH, 10);
-    int64_t calls = server.calls("fcall");
-    in_parallel(32, [&](int thread) {
-        for (int i = 0; i < 10; i++)
-            EXPECT_OK(Hold(Lock(remote, std::to_string(thread))).release());
+    constexpr int threads = 200;
+    ASSERT_OK(probe(lock));
+    const int64_t calls = server.calls("fcall");
+    std::atomic<int> started{0};
+    std::vector<lk_hold_t *> holds(threads);
+    test_server_freeze(server);
+    Task asking([&] {
+        in_parallel(threads, [&](int thread) {
+            const Lock own(client, std::to_string(thread));
+            started++;
+            EXPECT_OK(lk_acquire(own, nullptr, &holds[thread]));
+        });
+        return LK_OK;
     });
-    EXPECT_LT(server.calls("fcall") - calls, 32 * 10 * 2 / 4);
+    EXPECT_TRUE(eventually([&] { return started == threads; }));
+    test_server_thaw(server);
+    asking.join();
+    EXPECT_LT(server.calls("fcall") - calls, threads / 4);
+    for (lk_hold_t *hold : holds)
+        EXPECT_OK(lk_release(hold));
 }
 
 TEST_F(Traffic, ThreadsOfOneClientShareAClaimAndPassItOn)
