@@ -43,8 +43,8 @@ MUTANTS = {
     ),
     "validity-from-send-time": Mutant(
         "src/store/call.c",
-        "(lk_answer_t){.sent_at = call->sent_at}",
-        "(lk_answer_t){.sent_at = lk_now()}",
+        "answers[i].sent_at = call->sent_at;",
+        "answers[i].sent_at = lk_now();",
         "single",
         Mix({}, {faults.delay_link: 1}, {}),
     ),
@@ -57,8 +57,8 @@ MUTANTS = {
     ),
     "owner-check": Mutant(
         "src/store/lua/native/keep.lua",
-        " and has_id(first, id) then",
-        " then",
+        " and has_id(first, id) and leave_line(key) then",
+        " and leave_line(key) then",
         "single",
         Mix({faults.freeze_client: 1}, {}, {}),
     ),
