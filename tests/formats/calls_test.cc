@@ -240,11 +240,13 @@ TEST_F(Calls, ARefusedLastWriteFailsTheCallAndNotTheNext)
 {
     const uint64_t ticket = run({LK_OP_ACQUIRE, 1}).ticket;
     const Op release = {LK_OP_RELEASE, 1, WRITE, ticket, LK_OP_HOLDING};
+    ASSERT_EQ(run({LK_OP_ACQUIRE, 2}).code, LK_QUEUED);
     lease_ms *= 2;
     server.command("ACL SETUSER default -persist");
     EXPECT_TRUE(batch({{LK_OP_RENEW, 1, WRITE, ticket, LK_OP_HOLDING}}).empty());
+    server.command("ACL SETUSER default +persist");
     EXPECT_EQ(run(release).code, LK_DONE);
-    EXPECT_EQ(server.integer("DBSIZE"), 0);
+    EXPECT_EQ(queue(server), "H");
 }
 
 TEST_F(Calls, ClaimsComeBackInAnyOrderAsFarAsTheyFit)
