@@ -280,4 +280,30 @@ TEST_F(Calls, AReleaseInTheGraceGrantsNothingUntilItIsOver)
     EXPECT_EQ(run({LK_OP_RENEW, 2, WRITE, place}).code, LK_DONE);
 }
 
+TEST_F(Calls, JoiningALineRemovesItsDeadLastWaiter)
+{
+    kind.conflicts[READ] |= 1 << READ;
+    ASSERT_EQ(run({LK_OP_ACQUIRE, 1, READ}).code, LK_DONE);
+    lease_ms = 1;
+    ASSERT_EQ(run({LK_OP_ACQUIRE, 2, READ}).code, LK_QUEUED);
+    lease_ms = hour_ms;
+    test_sleep_ms(5);
+    EXPECT_EQ(run({LK_OP_ACQUIRE, 3, READ}).code, LK_QUEUED);
+    EXPECT_EQ(queue(server), "HW");
+}
+
+TEST_F(Calls, OtherDataBehindAClaimIsAMismatch)
+{
+    ASSERT_EQ(run({LK_OP_ACQUIRE, 1}).code, LK_DONE);
+    server.command("RPUSH latchkey:it other");
+    EXPECT_EQ(run({LK_OP_ACQUIRE, 2}).code, LK_CODE_MISMATCH);
+    EXPECT_EQ(server.integer("LLEN latchkey:it"), 2);
+}
+
+TEST_F(Calls, SealingMakesNoClaimThatLacksAMajority)
+{
+    EXPECT_EQ(run({LK_OP_SEAL, 1, WRITE, 10}).code, LK_MISSING);
+    EXPECT_EQ(server.integer("DBSIZE"), 0);
+}
+
 } // namespace
