@@ -52,6 +52,7 @@ void lk_replication_parse(const char *info, lk_replication_t *out)
     };
     lk_info_text(info, "run_id", out->run_id, sizeof out->run_id);
     read_replicas(info, out);
+    out->syncs = lk_info_number(info, "sync_full", 0) + lk_info_number(info, "sync_partial_ok", 0);
     out->deserted = out->online + out->syncing == 0 &&
                     lk_info_number(info, "repl_backlog_active", 0) == 1 && has_fed_replica(info);
 }

@@ -18,6 +18,7 @@ typedef struct lk_replication {
     unsigned syncing;
     unsigned online; /* frozen ones too */
     int64_t acknowledged[LK_REPLICAS_MAX];
+    int64_t syncs; /* how often a replica has joined it */
 } lk_replication_t;
 
 void lk_replication_parse(const char *info, lk_replication_t *out);

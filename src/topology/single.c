@@ -17,11 +17,13 @@ typedef struct single {
     lk_route_t *route;
     lk_server_t *server;
     bool has_served;
+    int64_t syncs; /* at the last survey */
     char superseded[LK_RUN_ID_SIZE]; /* a server that the address no longer leads to */
 
     lk_probe_script_t script;
     lk_probe_t probe;
     lk_timer_t timer;
+    lk_time_t dialled_at;
     lk_replication_t dialled; /* what the probe found */
 
     /* The vigil for missing replicas. */
@@ -44,7 +46,10 @@ static void start_vigil(single_t *single)
 
 static void dial(lk_timer_t *timer)
 {
-    lk_probe_start(&LK_CONTAINER(timer, single_t, timer)->probe);
+    single_t *single = LK_CONTAINER(timer, single_t, timer);
+    if (!single->probe.busy)
+        single->dialled_at = lk_now();
+    lk_probe_start(&single->probe);
 }
 
 static void discover(lk_route_t *route)
@@ -76,7 +81,8 @@ static lk_time_t weigh(single_t *single, lk_time_t now)
     const lk_time_t patience = single->route->settings->watchdog_ms * LK_MILLISECOND / 3;
     if (dialled->deserted && single->deserted_at != 0)
         single->since = MIN(single->since, single->deserted_at);
-    const lk_time_t waited = now - single->since;
+    /* An answer that is read late says nothing of where the address has led since. */
+    const lk_time_t waited = single->dialled_at - single->since;
     const bool false_alarm = single->presumed && !dialled->deserted && dialled->online == 0;
     single->presumed = false;
     single->deserted_at = 0;
@@ -120,9 +126,11 @@ static lk_status_t survey(lk_route_t *route, lk_server_t *server, const lk_repli
     if (seen->replica)
         return lk_error_set(error, LK_UNAVAILABLE, "%s is a replica now", address);
 
-    /* For all that a newcomer knows, the replica left a moment ago to be promoted. */
-    if (!single->has_served && seen->deserted)
+    /* For all that a newcomer knows, the replica left a moment ago to be promoted. So may one that
+     * came and went since the last survey. */
+    if (seen->deserted && (!single->has_served || seen->syncs != single->syncs))
         single->presumed = lk_acks_raise(server, 1);
+    single->syncs = seen->syncs;
     single->has_served = true;
     if (lk_acks_survey(server, seen))
         lk_route_announce(route);
