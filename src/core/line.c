@@ -127,13 +127,14 @@ static bool may_pass(const lk_claim_t *claim, lk_time_t now)
 /* Gives the line a new claim at the back of the list, and returns the old one. */
 static lk_claim_t *requeue(lk_claim_t *claim, lk_time_t now)
 {
-    const bool queues = (lk_claim_engine(claim)->store->capabilities & LK_CAN_QUEUE) != 0;
+    const unsigned capabilities = lk_claim_engine(claim)->store->capabilities;
+    const bool others_poll = (capabilities & (LK_CAN_QUEUE | LK_CAN_WAKE)) == 0;
     const lk_time_t tenure = now - claim->burst_began;
     lk_claim_t *old = lk_claim_split(claim);
-    if (queues || tenure >= BURST)
+    if (!others_poll || tenure >= BURST)
         claim->burst_began = 0;
-    /* Where there is no queue, other processes get their turn only if this one stands back. */
-    if (!queues && tenure >= BURST)
+    /* Processes that can only poll get their turn only if this one stands back. */
+    if (others_poll && tenure >= BURST)
         claim->life.send_at = now + MIN(tenure / 4, LONGEST_REST);
     return old;
 }

@@ -401,6 +401,17 @@ static void on_released(lk_seat_t *seat, const lk_answer_t *answer)
         ask(seat);
 }
 
+/* A request that was long on its way can write the claim after a successor has come and gone. So a
+ * hold in doubt counts only the servers that had it while it was sure, and have not restarted. */
+static bool vouches(lk_seat_t *seat, const lk_answer_t *grant)
+{
+    const claim_t *claim = claim_of(seat);
+    const bool in_doubt = claim->step == STEP_RENEWING && claim->basis != NULL && !claim->puts_back;
+    if (!in_doubt && (claim->basis == NULL || lk_now() < claim->exclusive_until))
+        seat->vouching_life = grant->contact->stamp;
+    return !in_doubt || seat->vouching_life == grant->contact->stamp;
+}
+
 static void on_answer(lk_op_t *op, const lk_answer_t *answer)
 {
     lk_seat_t *seat = lk_seat_answered(op, answer);
@@ -412,7 +423,7 @@ static void on_answer(lk_op_t *op, const lk_answer_t *answer)
         on_released(seat, answer);
     else if (granted && op->kind == LK_OP_ACQUIRE && claim->step != STEP_ASKING && is_fenced(claim))
         seal(seat);
-    else if (overwritten && op->kind == LK_OP_RENEW)
+    else if ((granted && !vouches(seat, answer)) || (overwritten && op->kind == LK_OP_RENEW))
         lk_seat_vote(seat, &(lk_answer_t){.outcome = LK_MISSING, .contact = answer->contact});
     else
         lk_seat_vote(seat, answer);

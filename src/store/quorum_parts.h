@@ -57,9 +57,10 @@ typedef struct lk_seat {
     lk_member_t *member;
     lk_op_t *op; /* at most one at a time, since a store may reorder those that it resends */
     lk_vote_t vote;
-    lk_answer_t answer; /* until the poll is decided; owns its contact, text and error */
-    bool touched;       /* the claim may be on this server */
-    bool undoing;       /* `op` is a release that lasts as long as the claim could */
+    lk_answer_t answer;     /* until the poll is decided; owns its contact, text and error */
+    bool touched;           /* the claim may be on this server */
+    bool undoing;           /* `op` is a release that lasts as long as the claim could */
+    uint64_t vouching_life; /* the stamp under which it last had the claim while that was sure */
 } lk_seat_t;
 
 typedef struct lk_poll {

@@ -178,6 +178,41 @@ TEST(Replicas, AnAddressThatMovesTakesTheClientAlong)
     EXPECT_STATUS(Client(address.url()).cycle("a", 200), LK_TIMEOUT);
 }
 
+TEST(Replicas, AnAnswerThatIsReadLateDoesNotGiveTheReplicaUp)
+{
+    const Deployment set(replicated(1));
+    const Proxy address(set.server(0).port());
+    const Client client(address.url("watchdog_ms=9000&timeout_ms=20000"));
+    const int64_t connections = address.counts().accepted;
+    set.server(1).command("REPLICAOF NO ONE");
+    const Waiter waiter(client, "a");
+
+    // The client's first look at the address is answered. Its second is held up past its patience.
+    ASSERT_TRUE(eventually([&] { return address.counts().accepted > connections; }));
+    test_sleep_ms(300);
+    test_proxy_blackhole(address, TEST_REPLIES);
+    test_sleep_ms(1200);
+    test_proxy_retarget(address, set.server(1).port());
+    test_sleep_ms(2000);
+    test_proxy_blackhole(address, TEST_NEITHER);
+    ASSERT_OK(waiter.status());
+    EXPECT_EQ(set.server(1).claims("a"), 1);
+}
+
+TEST(Replicas, OneThatCameAndWentUnseenIsWaitedFor)
+{
+    const Server primary("repl-diskless-sync-delay 0");
+    const Server replica;
+    const Client client(primary.url());
+    ASSERT_OK(client.cycle("a"));
+    replica.command("REPLICAOF 127.0.0.1 %d", primary.port());
+    primary.command("SET written 1");
+    ASSERT_TRUE(eventually([&] { return primary.integer("WAIT 1 100") == 1; }));
+    replica.command("REPLICAOF NO ONE");
+    test_sleep_ms(2100); // until the client's knowledge of the server is due for renewal
+    EXPECT_STATUS(client.cycle("a", 0), LK_UNAVAILABLE);
+}
+
 // Each server removes one claim, so their counts agree, and only the subscription stays behind.
 TEST(Replicas, AGrantFromTheServerThatAnAddressHasLeftIsNotBelieved)
 {

@@ -43,8 +43,10 @@ local function serve(keys, args)
     at = unpack_from('<c22dddddBBHHc0', batch)
     keeps_ttl = ttl == 1
 
-    -- Releasing claims that were confirmed a moment ago needs no clock, once the grace is over.
-    timed = brief == 0 or grace > life.outlived_grace or not format.releases_need_no_clock
+    -- Releasing claims that were confirmed a moment ago needs no clock, once the grace is over,
+    -- unless the reply also has to vouch that no key has migrated.
+    timed = brief == 0 or grace > life.outlived_grace or life.sharded
+        or not format.releases_need_no_clock
     if timed and not read_clock() then
         return redis.error_reply('NOPERM the function needs TIME')
     end
@@ -62,7 +64,7 @@ local function serve(keys, args)
     if grace > life.outlived_grace or life.closed_for > 0 then
         judge_grace(grace, watchdog)
     end
-    if life.sharded and timed and grace > 0 then
+    if life.sharded and grace > 0 then
         look_for_migration()
     end
 

@@ -105,7 +105,7 @@ handlers[RENEW] = function(key, flags, ticket, lease, place, body, _, stamp)
     end
     local id, first = sub(body, ID_FROM, ID_TO), not opened[key] and call('LINDEX', key, '0')
     if first and life.closed_for == 0 and has_id(first, id)
-        and keep_head(key, first, lease, body) then
+        and keep_head(key, first, ticket, lease, body) then
         return DONE, ticket
     end
     local lock = open(key, first)

@@ -59,10 +59,10 @@ local function leave_line(key)
 end
 
 -- `head` is the caller's.
-local function keep_head(key, head, lease, body)
-    local ticket, deadline, size, mode = unpack_from('<ddHB', head, 5)
+local function keep_head(key, head, ticket, lease, body)
+    local stored, deadline, size, mode = unpack_from('<ddHB', head, 5)
     local ends = now + lease
-    if deadline > now and deadline <= ends and #head == HEAD_SIZE + size
+    if stored == ticket and deadline > now and deadline <= ends and #head == HEAD_SIZE + size
         and mode == unpack_from('B', body) then
         call('LSET', key, '0', encode(HELD, ticket, ends, body))
         expire(key, ends, 'GT')
