@@ -193,8 +193,10 @@ bool lk_redis_redirect(lk_shard_t *shard, lk_op_t *op, const char *text)
     lk_error_t why;
     lk_error_set(&why, LK_UNAVAILABLE, "Redis at %s says %s",
                  lk_address_text(&shard->node->address, address), text);
-    if (lk_reply_has_code(text, "READONLY"))
+    if (lk_reply_has_code(text, "READONLY")) {
         shard->survey_due = 0;
+        lk_link_drop(shard->releases.link, &why);
+    }
     lk_redis_pause(op, 0, &why);
     return true;
 }

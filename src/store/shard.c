@@ -139,6 +139,12 @@ void lk_shard_link_up(lk_lane_t *lane)
 void lk_shard_link_down(lk_lane_t *lane, const lk_error_t *error)
 {
     lk_shard_t *shard = lane->shard;
+    /* The address may lead to another server next time, and only the main lane would find out. */
+    if (lane == &shard->main) {
+        shard->fit = false;
+        lk_link_drop(shard->releases.link,
+                     &(lk_error_t){LK_UNAVAILABLE, "Redis is being reconnected"});
+    }
     lk_list_t ops;
     lk_list_init(&ops);
     lk_lane_take_queued(lane, &ops);
@@ -156,7 +162,6 @@ void lk_shard_link_down(lk_lane_t *lane, const lk_error_t *error)
             lk_redis_route(op);
     }
     if (lane == &shard->main) {
-        shard->fit = false;
         report_connection(shard, error);
         lk_contacts_unreachable(shard);
     }

@@ -17,7 +17,7 @@ typedef struct single {
     lk_route_t *route;
     lk_server_t *server;
     bool has_served;
-    int64_t syncs; /* at the last survey */
+    int64_t syncs;                   /* at the last survey */
     char superseded[LK_RUN_ID_SIZE]; /* a server that the address no longer leads to */
 
     lk_probe_script_t script;

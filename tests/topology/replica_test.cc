@@ -178,6 +178,20 @@ TEST(Replicas, AnAddressThatMovesTakesTheClientAlong)
     EXPECT_STATUS(Client(address.url()).cycle("a", 200), LK_TIMEOUT);
 }
 
+TEST(Replicas, ReleasesDoNotStayBehindWithTheOldPrimary)
+{
+    const Deployment set(replicated(1));
+    const Proxy address(set.server(0).port());
+    const Client client(address.url("timeout_ms=5000"));
+    ASSERT_OK(client.cycle("a"));
+    test_deployment_fail_over(set, "");
+    test_deployment_settle(set);
+    test_proxy_retarget(address, set.primary().port());
+    test_proxy_arm(address, TEST_CUT_REQUEST, "FCALL");
+    EXPECT_OK(Hold(client, "a").release());
+    EXPECT_EQ(set.primary().keys(), 0);
+}
+
 TEST(Replicas, AnAnswerThatIsReadLateDoesNotGiveTheReplicaUp)
 {
     const Deployment set(replicated(1));
