@@ -337,11 +337,12 @@ void test_proxy_cut(test_proxy_t *proxy)
 void test_proxy_refuse(test_proxy_t *proxy, bool refuse)
 {
     begin_change(proxy);
-    proxy->refusing = refuse;
-    if (refuse)
+    /* A second shutdown would stick to the listener, and to every socket that it accepts later. */
+    if (refuse && !proxy->refusing)
         shutdown(proxy->listener, SHUT_RD);
-    else if (listen(proxy->listener, SOMAXCONN) != 0)
+    else if (!refuse && listen(proxy->listener, SOMAXCONN) != 0)
         test_die("listen: %s", g_strerror(errno));
+    proxy->refusing = refuse;
     end_change(proxy);
 }
 
