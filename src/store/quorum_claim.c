@@ -297,10 +297,11 @@ static void judge_release(claim_t *claim, lk_tally_t tally, lk_time_t now)
 }
 
 /* So that the hold outlives any minority. What is in the way is mostly a rival's partial grant,
- * which is about to be undone. Returns when to look again. */
+ * which is about to be undone. If a server that the hold rests on is gone, the majority may be too,
+ * and only the renewal that follows can tell. Returns when to look again. */
 static lk_time_t spread(claim_t *claim, lk_time_t now)
 {
-    if (now >= claim->exclusive_until) {
+    if (now >= claim->exclusive_until || !lk_majority_stands(claim->poll.quorum, claim->basis)) {
         withdraw_all_but_releases(claim);
         return LK_NEVER;
     }

@@ -36,7 +36,14 @@ lk_time_t lk_majority_refresh(const lk_quorum_t *quorum, lk_majority_t *majority
             whole->reachable &= part->reachable && !part->replaced;
         }
     }
+    whole->replaced |= !whole->reachable;
     return whole->sure_until;
+}
+
+bool lk_majority_stands(const lk_quorum_t *quorum, lk_majority_t *majority)
+{
+    lk_majority_refresh(quorum, majority);
+    return majority->contact.reachable;
 }
 
 static bool counts(const lk_seat_t *seat, bool only_yes)
@@ -111,7 +118,7 @@ void lk_majorities_tend(lk_timer_t *timer)
         }
         /* Members are pinged every quarter grace, so by half of it a ping is overdue. */
         const bool falters = lk_majority_refresh(quorum, majority) < now + grace_of(quorum) / 2;
-        contact->replaced |= falters || !contact->reachable;
+        contact->replaced |= falters;
         if (contact->replaced && !majority->announced) {
             majority->announced = true;
             quorum->setup.events->contact_replaced(quorum->setup.owner, contact);

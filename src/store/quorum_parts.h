@@ -105,6 +105,9 @@ lk_majority_t *lk_majority_of(const lk_poll_t *poll, bool only_yes);
 /* Brings its contact up to date, and returns until when it is sure. */
 lk_time_t lk_majority_refresh(const lk_quorum_t *quorum, lk_majority_t *majority);
 
+/* Whether each of its servers is still connected, in the life in which it answered. */
+bool lk_majority_stands(const lk_quorum_t *quorum, lk_majority_t *majority);
+
 /* Has every hold renewed at once. */
 void lk_majorities_replace(lk_quorum_t *quorum);
 void lk_majorities_tend(lk_timer_t *timer);

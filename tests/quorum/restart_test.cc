@@ -122,4 +122,23 @@ TEST_F(QuorumRestart, APlainHoldIsCopiedToEachServerThatReturnsAndLostWithAMajor
     EXPECT_TRUE(losses.await());
 }
 
+// The renewal is confirmed by a server that is dead before the other two have answered.
+TEST_F(QuorumRestart, APlainHoldIsNotCopiedFromAMajorityThatHasSinceLostAServer)
+{
+    Losses losses;
+    Client client(url("format=plain&watchdog_ms=600000"));
+    Lock lock(client, "stock");
+    Hold hold(lock, losses.watch(waiting(TEST_PATIENCE_MS)));
+    ASSERT_TRUE(await_keys(all, 1));
+    each({3, 4}, test_server_freeze);
+    each({0, 1}, test_server_kill);
+    servers[2].integer("PEXPIRE stock 100000");
+    servers[2].integer("CLIENT KILL TYPE normal");
+    eventually([&] { return servers[2].integer("PTTL stock") > 100000; }, 1000);
+    test_server_kill(servers[2]);
+    each({3, 4}, test_server_thaw);
+    each({0, 1, 2}, restart_empty);
+    EXPECT_TRUE(losses.await());
+}
+
 } // namespace
