@@ -33,13 +33,18 @@ int main(int argc, char **argv)
         const int64_t started_ms = now_ms();
         run_job(started_ms);
         const int64_t rest_ms = started_ms + period_ms - now_ms();
-        if ((rest_ms > 0 ? lk_detach(hold, rest_ms, NULL) : lk_release(hold)) != LK_OK)
+        status = rest_ms > 0 ? lk_detach(hold, rest_ms, NULL) : lk_release(hold);
+        if (status == LK_UNSUPPORTED) /* as on a quorum; the hold is then still ours */
+            break;
+        if (status != LK_OK)
             warnx("the next report may be off schedule: %s", lk_last_error());
     }
     if (status != LK_CANCELLED)
-        check(status);
+        warnx("%s", lk_last_error());
+    if (hold != NULL)
+        check(lk_release(hold));
 
     lk_lock_free(lock);
     lk_close(client);
-    return EXIT_SUCCESS;
+    return status == LK_CANCELLED ? EXIT_SUCCESS : EXIT_FAILURE;
 }

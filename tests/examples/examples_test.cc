@@ -136,6 +136,13 @@ TEST_F(Examples, SchedulersRunTheJobOnceAPeriod)
         EXPECT_GE(starts[i] - starts[i - 1], period_ms - 3);
 }
 
+TEST_F(Examples, SchedulerGivesUpTheLockWhereItCannotDetach)
+{
+    const Child host(example("scheduler", {"600000"}, "format=plain"));
+    EXPECT_EQ(test_child_wait(host), 1);
+    EXPECT_TRUE(await_no_keys(server));
+}
+
 TEST_F(Examples, CacheIsNeverReadStaleNorRefreshedTwice)
 {
     Child cache(example("cache"));
