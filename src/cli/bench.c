@@ -1,6 +1,6 @@
 /* Lock-and-unlock cycles against the user's own server, on names of its own. */
-#include "cli/command.h"
 #include "cli/json.h"
+#include "cli/parser.h"
 #include "cli/report.h"
 #include "cli/signals.h"
 #include "cli/table.h"
@@ -214,8 +214,9 @@ const cli_command_t cli_bench = {
     .operands = "",
     .summary = "Measure how fast this server locks and unlocks",
     .details =
-        "It runs three loads at full speed, on names that begin with \"bench:\", and leaves\n"
-        "nothing behind. A cycle is one lock and one unlock.",
+        "It runs three loads at full speed, on names that begin with \"bench:\". A cycle is\n"
+        "one lock and one unlock. It leaves nothing behind but, with format=redisson, the\n"
+        "counters redisson_lock_token:*bench:*.",
     .options =
         (const GOptionEntry[]){
             CLI_VALUE("seconds", 'd', &seconds_option, "SECONDS", "For each load (default: 1)"),

@@ -1,4 +1,4 @@
-/* What every subcommand shares: its entry point, its options and its client. */
+/* What every subcommand shares: its entry point, the global options and its client. */
 #ifndef CLI_COMMAND_H
 #define CLI_COMMAND_H
 
@@ -33,6 +33,9 @@ typedef struct cli_globals {
 
 extern cli_globals_t cli_globals;
 
+/* Whether an option or the environment says where Redis is. */
+bool cli_knows_server(void);
+
 /* Connects as the options say. Returns 0, or an exit code once it has said why not. */
 int cli_connect(lk_client_t **out);
 
@@ -41,22 +44,6 @@ lk_status_t cli_connect_lazily(lk_client_t **out);
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(lk_client_t, lk_close)
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(lk_lock_t, lk_lock_free)
-
-/* An option whose value is kept as bytes, whatever the locale. */
-#define CLI_VALUE(name, letter, variable, placeholder, help)                                       \
-    {                                                                                              \
-        name, letter, 0, G_OPTION_ARG_FILENAME, variable, help, placeholder                        \
-    }
-#define CLI_FLAG(name, letter, variable, help)                                                     \
-    {                                                                                              \
-        name, letter, 0, G_OPTION_ARG_NONE, variable, help, NULL                                   \
-    }
-
-/* Read an option's value, and leave `*out` alone if that is NULL. False once they have complained.
- */
-bool cli_read_count(const char *option, const char *value, uint64_t least, uint64_t most,
-                    uint64_t *out);
-bool cli_read_seconds(const char *option, const char *value, int64_t least_ms, int64_t *out_ms);
 
 /* Milliseconds on the clock that leases are judged by. */
 int64_t cli_now_ms(void);

@@ -106,7 +106,8 @@ static void check_eviction(exam_t *exam)
                  "CONFIG SET maxmemory-policy noeviction, or keep locks on another server.";
     } else if (g_str_has_prefix(policy.text, "volatile-")) {
         level = WARNING;
-        advice = "Keys with a TTL can be evicted, so lock keys get none and dead ones stay.\n"
+        advice = "Keys with a TTL can be evicted. So native locks get none and dead ones stay,\n"
+                 "and with a memory limit the other formats are refused.\n"
                  "Run `latchkey sweep` daily, or CONFIG SET maxmemory-policy noeviction.";
     }
     find(exam, "eviction", level, advice, "%s, %s memory limit", policy.text,

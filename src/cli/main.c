@@ -38,9 +38,7 @@ static int run_command(const cli_command_t *command, char ***words)
     const guint count = g_strv_length(*words + 1);
     if (count < command->least_operands || count > command->most_operands)
         return cli_misuse("usage: %s [OPTION...] %s", usage, command->operands);
-    const char *from_environment = g_getenv("LATCHKEY_URL");
-    if (cli_globals.url == NULL && cli_globals.config == NULL &&
-        (from_environment == NULL || *from_environment == '\0'))
+    if (!cli_knows_server())
         return cli_misuse("say where Redis is: --url redis://HOST:PORT, LATCHKEY_URL or --config");
     return command->main(*words + 1);
 }

@@ -2,6 +2,7 @@
 
 #include "cli/report.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 static const GOptionEntry global_options[] = {
@@ -117,5 +118,35 @@ bool cli_parse_operands(const cli_command_t *command, const cli_parser_t *parser
     *words = g_renew(char *, *words, count + 2);
     memmove(*words + 1, *words, (count + 1) * sizeof **words);
     (*words)[0] = g_strdup(command->name);
+    return true;
+}
+
+bool cli_read_count(const char *option, const char *value, uint64_t least, uint64_t most,
+                    uint64_t *out)
+{
+    guint64 number = 0;
+    if (value == NULL)
+        return true;
+    if (!g_ascii_string_to_unsigned(value, 10, least, most, &number, NULL)) {
+        cli_misuse("%s takes a whole number from %" PRIu64 " to %" PRIu64 ", not \"%s\"", option,
+                   least, most, value);
+        return false;
+    }
+    *out = number;
+    return true;
+}
+
+bool cli_read_seconds(const char *option, const char *value, int64_t least_ms, int64_t *out_ms)
+{
+    if (value == NULL)
+        return true;
+    char *end = NULL;
+    const double ms = g_ascii_strtod(value, &end) * 1000;
+    if (end == value || *end != '\0' || !(ms >= (double)least_ms && ms <= LK_LEASE_MAX_MS)) {
+        cli_misuse("%s takes a number of seconds from %g to %" PRId64 ", not \"%s\"", option,
+                   (double)least_ms / 1000, (int64_t)LK_LEASE_MAX_MS / 1000, value);
+        return false;
+    }
+    *out_ms = (int64_t)(ms + 0.5);
     return true;
 }

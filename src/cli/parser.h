@@ -25,4 +25,19 @@ bool cli_parse_operands(const cli_command_t *command, const cli_parser_t *parser
 /* Takes out the first word, for g_free(). */
 char *cli_take_word(char **words);
 
+/* An option whose value is kept as bytes, whatever the locale. */
+#define CLI_VALUE(name, letter, variable, placeholder, help)                                       \
+    {                                                                                              \
+        name, letter, 0, G_OPTION_ARG_FILENAME, variable, help, placeholder                        \
+    }
+#define CLI_FLAG(name, letter, variable, help)                                                     \
+    {                                                                                              \
+        name, letter, 0, G_OPTION_ARG_NONE, variable, help, NULL                                   \
+    }
+
+/* These read an option's value. If it was not given they leave `*out` alone. */
+bool cli_read_count(const char *option, const char *value, uint64_t least, uint64_t most,
+                    uint64_t *out);
+bool cli_read_seconds(const char *option, const char *value, int64_t least_ms, int64_t *out_ms);
+
 #endif

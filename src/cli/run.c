@@ -1,4 +1,5 @@
 /* flock(1) across hosts: the options, and what comes before and after the program. */
+#include "cli/parser.h"
 #include "cli/report.h"
 #include "cli/run_acquire.h"
 #include "cli/run_program.h"
@@ -33,9 +34,9 @@ static bool read_type(cli_lock_type_t *type)
 {
     static const char *const names[] = {
         [CLI_MUTEX] = "mutex", [CLI_FAIR] = "fair", [CLI_READ] = "read", [CLI_WRITE] = "write"};
-    if ((given.shared != 0) + (given.type != NULL) + (given.permits != NULL) +
-            (given.stripes != NULL) + (given.exclusive && given.type == NULL) >
-        1)
+    const int choices = (given.shared != 0) + (given.exclusive != 0) + (given.type != NULL) +
+                        (given.permits != NULL) + (given.stripes != NULL);
+    if (choices > 1)
         return refuse("give only one of -s, -x, --type, --permits and --stripes");
     if ((given.stripes == NULL) != (given.key == NULL))
         return refuse("--stripes and --key go together");
@@ -88,7 +89,7 @@ static lk_status_t let_go(lk_hold_t *hold, int64_t until)
     const int64_t keep_ms = until - cli_now_ms();
     if (keep_ms <= 0)
         return lk_release(hold);
-    const lk_status_t status = lk_detach(hold, MAX(keep_ms, LK_LEASE_MIN_MS), NULL);
+    const lk_status_t status = lk_detach(hold, keep_ms, NULL);
     if (status != LK_UNSUPPORTED && status != LK_INVALID)
         return status;
     cli_say("%s; so this command stays for the %s that are left of --keep", lk_last_error(),
@@ -199,13 +200,11 @@ const cli_command_t cli_run = {
     .name = "run",
     .operands = "NAME [--] PROGRAM [ARGUMENT...]",
     .summary = "Run a program under a lock, as flock(1) does on one host",
-    .details =
-        "The program gets the fencing token in LATCHKEY_TOKEN. If the lock is lost or in doubt, "
-        "it\n"
-        "and all that it started get TERM and then KILL.\n\n"
-        "The exit code is the program's, or: 1 busy, 64 bad usage, 65 the name is of another "
-        "type,\n"
-        "69 cannot run the program, 75 Redis unreachable, 76 lock lost, 77 denied, 78 unsupported.",
+    .details = "The program gets the fencing token in LATCHKEY_TOKEN. If the lock is lost or in\n"
+               "doubt, it and all that it started get TERM and then KILL.\n\n"
+               "The exit code is the program's, or: 1 busy, 64 bad usage, 65 the name is of\n"
+               "another type, 69 cannot run the program, 75 Redis unreachable, 76 lock lost,\n"
+               "77 denied, 78 unsupported.",
     .options = options,
     .least_operands = 1,
     .most_operands = UINT_MAX,

@@ -1,7 +1,7 @@
 /* The locks with the longest queues, and then those held longest. */
 #include "cli/claims.h"
-#include "cli/command.h"
 #include "cli/json.h"
+#include "cli/parser.h"
 #include "cli/report.h"
 #include "cli/text.h"
 

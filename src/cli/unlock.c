@@ -1,5 +1,5 @@
-#include "cli/command.h"
 #include "cli/json.h"
+#include "cli/parser.h"
 #include "cli/report.h"
 #include "cli/text.h"
 

@@ -1,9 +1,8 @@
-/* The latch is no claim in Redis (lua/native/latch.lua), but a wait for it lives as a claim's does.
- */
+/* A latch is no claim in Redis (lua/native/latch.lua), but a wait for one lives as a claim does. */
 #include "core/call.h"
 #include "core/request.h"
 
-/* A latch's handle is a lock's, of this type, under a name that keeps it out of the lock calls. */
+/* A latch's handle is a lock's, of this type. Its own C type keeps it out of the lock calls. */
 static const lk_type_def_t latch_type = {
     .size = sizeof latch_type,
     .name = "latch",

@@ -99,6 +99,7 @@ TEST_F(CliRun, BadOptionsNameTheirCause)
     EXPECT_TRUE(ended(latchkey({"run", "-w", "nan", "a", "true"}), usage, {"-w"}));
     EXPECT_TRUE(ended(latchkey({"run", "-E", "256", "a", "true"}), usage, {"-E", "255"}));
     EXPECT_TRUE(ended(latchkey({"run", "-s", "--permits=2", "a", "true"}), usage, {"only one"}));
+    EXPECT_TRUE(ended(latchkey({"run", "-x", "--type=read", "a", "true"}), usage, {"only one"}));
     EXPECT_TRUE(
         ended(latchkey({"run", "--permits=2", "--take=3", "a", "true"}), usage, {"--take"}));
     EXPECT_TRUE(ended(latchkey({"run", "--type=spin", "a", "true"}), usage, {"fair"}));
