@@ -45,7 +45,8 @@ LK_API lk_status_t lk_list(lk_client_t *client, const char *pattern, lk_claim_cb
                            void *user_data);
 
 /* Removes the claim with this ticket, or with 0 every present holder, and tells them that they have
- * lost it. They may still be at work. `removed` may be NULL. */
+ * lost it: at once, or on a quorum or in another format than `native` at their next renewal. They
+ * may still be at work. `removed` may be NULL. */
 LK_API lk_status_t lk_force_unlock(lk_client_t *client, const char *name, uint64_t ticket,
                                    size_t *removed);
 
@@ -57,9 +58,9 @@ LK_API lk_status_t lk_sweep(lk_client_t *client, const char *pattern, size_t *re
  * NULL on a bad argument. */
 LK_API char *lk_key(lk_client_t *client, const char *name);
 
-/* Loads this release's functions on every primary that lacks them. `rule`, which may be NULL, gets
- * the ACL commands, one a line, that let a user "app" lock with this client's settings. Release it
- * with free(). */
+/* Loads this release's functions, but not those of types with a Lua rule, on every primary that
+ * lacks them. `rule`, which may be NULL, gets the ACL commands, one a line, that let a user "app"
+ * lock with this client's settings. Release it with free(). */
 LK_API lk_status_t lk_install(lk_client_t *client, char **rule);
 
 /* One primary, or one member of a quorum. Valid during the callback. */

@@ -15,7 +15,8 @@ LK_API LK_MUST_CHECK lk_status_t lk_acquire(lk_lock_t *lock, const lk_options_t 
 LK_API lk_status_t lk_release(lk_hold_t *hold);
 
 /* Runs once and never inside the call that asked for it: on the client's callback pool, or in
- * lk_run_callbacks(). `hold` is NULL unless an acquire succeeded. */
+ * lk_run_callbacks(); once the client is closed, on a thread of its own. `hold` is NULL unless an
+ * acquire succeeded. */
 typedef void (*lk_done_cb)(lk_status_t status, lk_hold_t *hold, void *user_data);
 
 /* As lk_acquire(), without blocking. `done` gets the options' `user_data`, and runs if and only if
@@ -48,11 +49,12 @@ LK_API const lk_hold_t *lk_hold_member(const lk_hold_t *hold, size_t index);
 
 /* Ends and frees the hold whatever it returns, except LK_INVALID and LK_UNSUPPORTED, and leaves its
  * claim in Redis for `keep_ms`: for once-a-period jobs, or hand-over to a worker. `receipt`, which
- * may be NULL, gets printable text for lk_adopt(). Not for multi-locks. */
+ * may be NULL, gets printable text for lk_adopt(). Not for multi-locks. Nobody puts a detached
+ * claim back if the server restarts without it. */
 LK_API lk_status_t lk_detach(lk_hold_t *hold, int64_t keep_ms, char receipt[LK_RECEIPT_SIZE]);
 
 /* Takes over a detached claim with its token. A receipt works once: LK_LOST if it was used or has
- * run out, LK_INVALID if it is malformed or belongs to another lock. */
+ * run out, LK_INVALID if it is malformed or belongs to another lock or mode. */
 LK_API LK_MUST_CHECK lk_status_t lk_adopt(lk_lock_t *lock, const char *receipt,
                                           const lk_options_t *options, lk_hold_t **out);
 
@@ -61,7 +63,7 @@ typedef enum lk_reply_kind {
     LK_REPLY_INTEGER, /* exact up to 2^53 */
     LK_REPLY_TEXT,    /* a string or a status */
     LK_REPLY_JSON,    /* an array, as JSON in `text` */
-    LK_REPLY_MISSED   /* the command ran, but its reply was lost and was too long to keep */
+    LK_REPLY_MISSED   /* the command ran, but its reply was lost and had over 1 KiB */
 } lk_reply_kind_t;
 
 typedef struct lk_reply {

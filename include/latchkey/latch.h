@@ -20,10 +20,11 @@ LK_API lk_status_t lk_latch_arm(lk_latch_t *latch, unsigned count);
  * `remaining` may be NULL. After LK_UNAVAILABLE it counted once or not at all. */
 LK_API lk_status_t lk_latch_count_down(lk_latch_t *latch, unsigned *remaining);
 
+/* The count-downs still to come: 0 if it is open. */
 LK_API lk_status_t lk_latch_count(lk_latch_t *latch, unsigned *remaining);
 
-/* Waits until it opens. Of the options, `wait_ms`, `cancel` and `user_data` apply. LK_LOST if the
- * server restarted and forgot the latch. */
+/* Waits until it opens. Of the options, `wait_ms`, `cancel` and `user_data` apply. LK_TIMEOUT if it
+ * stays closed. LK_LOST if the server restarted during the wait and forgot the latch. */
 LK_API LK_MUST_CHECK lk_status_t lk_latch_wait(lk_latch_t *latch, const lk_options_t *options);
 
 /* As lk_latch_wait(). `done` gets no hold, and runs if and only if this returns LK_OK. */

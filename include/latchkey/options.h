@@ -14,7 +14,8 @@ typedef struct lk_cancellation lk_cancel_t;
 
 /* Runs where callbacks run, at most once, and is never begun after the hold's release. It may take
  * the application's own mutexes, so a release waits only briefly for one that is under way: keep
- * `user_data` alive until it returns. */
+ * `user_data` alive until it returns. It does not run while a hold is only in doubt, which
+ * lk_hold_check() alone shows. */
 typedef void (*lk_lost_cb)(const lk_hold_t *hold, void *user_data);
 
 /* Start from LK_OPTIONS_INIT. Fields are only ever appended. */
@@ -22,7 +23,7 @@ typedef struct lk_options {
     size_t size;
     int64_t wait_ms;     /* 0 or less tries once */
     int64_t lease_ms;    /* the hold ends this long after its grant; 0: no end, renewed */
-    int64_t watchdog_ms; /* this hold's renewed lease; with `lease_ms`, renews up to that */
+    int64_t watchdog_ms; /* its own renewed lease, if not 0; with `lease_ms`, up to that */
     lk_lost_cb on_lost;  /* the hold ended before its release, by `lease_ms` too */
     void *user_data;     /* for `on_lost` and for the completion of an asynchronous call */
     lk_cancel_t *cancel;
