@@ -1,6 +1,7 @@
 /* Keeps fork() from copying the process while the library is halfway through something. glib's
  * slice allocator has a lock of its own, so every glib container is made, changed and freed either
- * under a registered mutex or between lk_fork_block() and lk_fork_unblock(). */
+ * under a registered mutex or between lk_fork_block() and lk_fork_unblock(). g_strerror() has
+ * another, and may print, so it is not for the library. */
 #ifndef LK_BASE_FORK_H
 #define LK_BASE_FORK_H
 

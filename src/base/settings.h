@@ -1,4 +1,4 @@
-/* A client's settings, checked and typed. The public lk_config_t wraps one. */
+/* A client's settings, checked and typed. The public lk_config_t keeps them as text. */
 #ifndef LK_BASE_SETTINGS_H
 #define LK_BASE_SETTINGS_H
 

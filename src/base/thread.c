@@ -1,7 +1,7 @@
 #include "base/thread.h"
 
-#include <glib.h>
 #include <signal.h>
+#include <string.h>
 
 lk_status_t lk_thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *data,
                             lk_error_t *error)
@@ -13,8 +13,7 @@ lk_status_t lk_thread_start(pthread_t *thread, const char *name, void *(*run)(vo
     const int failure = pthread_create(thread, NULL, run, data);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     if (failure != 0)
-        return lk_error_set(error, LK_UNAVAILABLE, "cannot start a thread: %s",
-                            g_strerror(failure));
+        return lk_error_set(error, LK_UNAVAILABLE, "cannot start a thread: %s", strerror(failure));
     pthread_setname_np(*thread, name);
     return LK_OK;
 }

@@ -62,7 +62,7 @@ static void give_up(lk_dialer_t *dialer, const lk_error_t *error)
 }
 
 /* 0 or an errno. */
-static int begin_connecting(lk_dialer_t *dialer, const lk_endpoint_t *endpoint)
+static int begin_connecting(lk_dialer_t *dialer, const lk_sockaddr_t *endpoint)
 {
     const int fd = socket(endpoint->any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (fd < 0)
@@ -104,8 +104,8 @@ static int connection_state(int fd)
     if (failure != 0)
         return failure;
 
-    lk_endpoint_t peer = {.length = sizeof peer.local};
-    lk_endpoint_t self = {.length = sizeof self.local};
+    lk_sockaddr_t peer = {.length = sizeof peer.local};
+    lk_sockaddr_t self = {.length = sizeof self.local};
     if (getpeername(fd, &peer.any, &peer.length) != 0)
         return errno == ENOTCONN ? EINPROGRESS : errno;
     /* Dialling a local port that nobody listens on can, by chance, connect a socket to itself. */

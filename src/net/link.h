@@ -46,7 +46,7 @@ lk_link_t *lk_link_new(lk_loop_t *loop, const lk_address_t *address,
                        const lk_link_options_t *options, const lk_link_events_t *events,
                        void *owner);
 
-/* Closes it with no callback: pending commands are forgotten. */
+/* Closes it with no callback: pending commands are forgotten. Accepts NULL. */
 void lk_link_free(lk_link_t *link);
 
 /* Makes one attempt, resolving the name afresh, unless the link is up or one is under way. It ends

@@ -42,8 +42,8 @@ static int look_up(const char *host, int flags, struct addrinfo **found)
 
 static void take_endpoints(lk_resolver_t *resolver, const struct addrinfo *found)
 {
-    for (; found && resolver->count < LK_ENDPOINTS_MAX; found = found->ai_next) {
-        lk_endpoint_t *endpoint = &resolver->endpoints[resolver->count++];
+    for (; found && resolver->count < LK_SOCKADDRS_MAX; found = found->ai_next) {
+        lk_sockaddr_t *endpoint = &resolver->endpoints[resolver->count++];
         memcpy(&endpoint->local, found->ai_addr, found->ai_addrlen);
         endpoint->length = found->ai_addrlen;
         if (found->ai_family == AF_INET6)
@@ -55,8 +55,8 @@ static void take_endpoints(lk_resolver_t *resolver, const struct addrinfo *found
 
 static void take_path(lk_resolver_t *resolver, const char *path)
 {
-    lk_endpoint_t *endpoint = &resolver->endpoints[0];
-    *endpoint = (lk_endpoint_t){.local.sun_family = AF_UNIX, .length = sizeof endpoint->local};
+    lk_sockaddr_t *endpoint = &resolver->endpoints[0];
+    *endpoint = (lk_sockaddr_t){.local.sun_family = AF_UNIX, .length = sizeof endpoint->local};
     const size_t room = sizeof endpoint->local.sun_path;
     if (g_strlcpy(endpoint->local.sun_path, path, room) < room)
         resolver->count = 1;

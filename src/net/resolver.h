@@ -9,9 +9,9 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
-#define LK_ENDPOINTS_MAX 16
+#define LK_SOCKADDRS_MAX 16
 
-typedef struct lk_endpoint {
+typedef struct lk_sockaddr {
     union {
         struct sockaddr any;
         struct sockaddr_in v4;
@@ -19,14 +19,14 @@ typedef struct lk_endpoint {
         struct sockaddr_un local;
     };
     socklen_t length;
-} lk_endpoint_t;
+} lk_sockaddr_t;
 
 /* Zero it and set `done`. */
 typedef struct lk_resolver {
     /* From the loop, with the answer in the fields below. */
     void (*done)(struct lk_resolver *resolver);
 
-    lk_endpoint_t endpoints[LK_ENDPOINTS_MAX];
+    lk_sockaddr_t endpoints[LK_SOCKADDRS_MAX];
     size_t count;
     lk_error_t error; /* when `count` is 0 */
 

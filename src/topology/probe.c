@@ -4,9 +4,7 @@
 
 static void hang_up(lk_probe_t *probe)
 {
-    if (probe->link != NULL)
-        lk_link_free(probe->link);
-    probe->link = NULL;
+    lk_link_free(g_steal_pointer(&probe->link));
 }
 
 /* A task of its own, because a link cannot be freed from its callbacks. */
