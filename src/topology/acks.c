@@ -2,12 +2,17 @@
 
 #include <glib.h>
 
+static unsigned acks_from(const lk_server_t *server, unsigned replicas)
+{
+    return server->elected ? replicas : lk_majority_acks(replicas);
+}
+
 void lk_acks_reset(lk_server_t *server, unsigned replicas)
 {
     server->followed = server->seen.online > 0;
     server->given_up_at = 0;
     if (!server->fixed)
-        server->node.acks = lk_majority_acks(MAX(replicas, server->seen.online));
+        server->node.acks = acks_from(server, MAX(replicas, server->seen.online));
 }
 
 bool lk_acks_raise(lk_server_t *server, unsigned acks)
@@ -33,7 +38,7 @@ bool lk_acks_survey(lk_server_t *server, const lk_replication_t *seen)
         server->given_up_at = 0; /* another stream */
     server->seen = *seen;
     server->followed = server->followed || seen->online > 0;
-    return lk_acks_raise(server, lk_majority_acks(lk_replicas_at(seen, server->given_up_at)));
+    return lk_acks_raise(server, acks_from(server, lk_replicas_at(seen, server->given_up_at)));
 }
 
 static unsigned excess(unsigned count, unsigned over)
@@ -48,5 +53,6 @@ bool lk_acks_vouch(lk_server_t *server, const lk_roster_t *roster)
         server->followed ? roster->standing
                          : MIN(roster->joined, excess(roster->standing, server->seen.syncing));
     const unsigned unlisted = excess(server->seen.online, roster->listed);
-    return lk_acks_lower(server, lk_majority_acks(counted + unlisted));
+    const unsigned awaited = server->followed ? roster->awaited : MIN(roster->awaited, counted);
+    return lk_acks_lower(server, MAX(awaited + unlisted, lk_majority_acks(counted + unlisted)));
 }

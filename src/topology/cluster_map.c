@@ -88,7 +88,7 @@ static bool read_slots(reader_t *reader, char *text, lk_member_t *member)
     return true;
 }
 
-static void count_replica(reader_t *reader, char *primary_id, bool failed)
+static void count_replica(reader_t *reader, char *primary_id, bool failed, bool linked)
 {
     lk_roster_t *roster = g_hash_table_lookup(reader->rosters, primary_id);
     if (roster == NULL) {
@@ -98,6 +98,7 @@ static void count_replica(reader_t *reader, char *primary_id, bool failed)
     roster->listed++;
     roster->standing += !failed;
     roster->joined += !failed;
+    roster->awaited += !failed && linked;
 }
 
 static bool read_line(reader_t *reader, char *line)
@@ -116,15 +117,18 @@ static bool read_line(reader_t *reader, char *line)
         return false;
     reader->map->epoch = MAX(reader->map->epoch, epoch);
 
+    const bool linked = strcmp(columns[LINK], "connected") == 0;
     lk_member_t member = {.primary = lk_has_flag(columns[FLAGS], "master"),
-                          .failed = lk_has_flag(columns[FLAGS], "fail")};
+                          .failed = lk_has_flag(columns[FLAGS], "fail"),
+                          .silent = !linked || strcmp(columns[PING], "0") != 0};
     if (lk_has_flag(columns[FLAGS], "slave"))
-        count_replica(reader, columns[PRIMARY_ID], member.failed);
+        count_replica(reader, columns[PRIMARY_ID], member.failed, linked);
     if (lk_has_flag(columns[FLAGS], "noaddr") || lk_has_flag(columns[FLAGS], "handshake") ||
         !read_endpoint(reader, columns[ENDPOINT], &member.address))
         return true;
     if (member.primary && !read_slots(reader, columns[SLOTS], &member))
         return false;
+    reader->map->unsettled |= member.has_slots && member.silent && !member.failed;
     g_array_append_val(reader->map->members, member);
     g_ptr_array_add(reader->ids, columns[ID]);
     return true;
@@ -150,6 +154,7 @@ lk_cluster_map_t *lk_cluster_map_parse(const char *nodes, lk_naming_t naming,
 {
     lk_cluster_map_t *map = g_new(lk_cluster_map_t, 1);
     map->epoch = 0;
+    map->unsettled = false;
     map->members = g_array_new(FALSE, FALSE, sizeof(lk_member_t));
     memset(map->owner, 0xff, sizeof map->owner);
 

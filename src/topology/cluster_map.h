@@ -21,13 +21,15 @@ typedef struct lk_member {
     lk_address_t address;
     bool primary;
     bool failed; /* by the verdict of a majority */
+    bool silent; /* it owes the speaker an answer, or has no link to it */
     bool has_slots;
     lk_roster_t replicas;
 } lk_member_t;
 
 typedef struct lk_cluster_map {
-    uint64_t epoch;                /* the highest; every failover raises it */
-    GArray *members;               /* lk_member_t: the nodes that have an address */
+    uint64_t epoch;  /* the highest; every failover raises it */
+    bool unsettled;  /* a primary is silent but not yet failed, so the speaker may be cut off */
+    GArray *members; /* lk_member_t: the nodes that have an address */
     uint16_t owner[LK_SLOT_COUNT]; /* an index into `members`, or LK_NO_MEMBER */
 } lk_cluster_map_t;
 

@@ -46,7 +46,7 @@ bool lk_endpoint_parse(const char *text, const lk_address_t *speaker, lk_address
         return false;
     char host[LK_HOST_SIZE];
     g_strlcpy(host, text, (size_t)(colon - text) + 1);
-    if (host[0] != '\0' && strcmp(host, "?") != 0)
+    if (host[0] != '\0')
         return lk_endpoint_make(host, colon + 1, out);
     return lk_endpoint_make(speaker->port != 0 ? speaker->host : "localhost", colon + 1, out);
 }
@@ -61,5 +61,6 @@ bool lk_redirect_parse(const char *error_text, const lk_address_t *speaker, lk_r
     if (!lk_take_number(&rest, LK_SLOT_COUNT - 1, &slot) || *rest != ' ')
         return false;
     out->slot = (uint16_t)slot;
-    return lk_endpoint_parse(rest + 1, speaker, &out->address);
+    out->address = *speaker;
+    return g_str_has_prefix(rest, " ?:") || lk_endpoint_parse(rest + 1, speaker, &out->address);
 }

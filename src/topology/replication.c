@@ -51,6 +51,7 @@ void lk_replication_parse(const char *info, lk_replication_t *out)
         .offset = lk_info_number(info, "master_repl_offset", 0),
     };
     lk_info_text(info, "run_id", out->run_id, sizeof out->run_id);
+    lk_info_text(info, "master_replid2", out->former_stream, sizeof out->former_stream);
     read_replicas(info, out);
     out->syncs = lk_info_number(info, "sync_full", 0) + lk_info_number(info, "sync_partial_ok", 0);
     out->deserted = out->online + out->syncing == 0 &&

@@ -10,6 +10,7 @@
 
 typedef struct lk_replication {
     char run_id[LK_RUN_ID_SIZE];
+    char former_stream[LK_RUN_ID_SIZE]; /* `master_replid2`, which every promotion changes */
     bool replica;
     bool clustered;
     bool sentinel;

@@ -2,6 +2,8 @@
 
 #include "base/backoff.h"
 
+#include <string.h>
+
 /* Servers are never forgotten, so a broken one must not be able to name them without end. */
 enum {
     SERVERS_MAX = 16384
@@ -53,6 +55,7 @@ lk_server_t *lk_route_server(lk_route_t *route, const lk_address_t *address)
 void lk_route_appoint(lk_route_t *route, lk_server_t *server, unsigned replicas)
 {
     server->node.primary = true;
+    server->elected = route->strategy != &lk_single_strategy;
     lk_acks_reset(server, replicas);
     g_ptr_array_add(route->primaries, server);
 }
@@ -214,6 +217,16 @@ lk_status_t lk_route_survey_appointed(lk_route_t *route, lk_server_t *server,
     return LK_OK;
 }
 
+/* A connection can outlast its server's spell as a replica. WAIT would then vouch for a write that
+ * the server has since dropped, because it compares offsets alone. */
+static bool is_in_new_term(lk_server_t *server, const lk_replication_t *seen)
+{
+    const bool changed = strcmp(server->seen.run_id, seen->run_id) == 0 &&
+                         strcmp(server->former_stream, seen->former_stream) != 0;
+    g_strlcpy(server->former_stream, seen->former_stream, sizeof server->former_stream);
+    return changed;
+}
+
 lk_status_t lk_route_survey(lk_route_t *route, lk_node_t *node, const char *info, lk_error_t *error)
 {
     lk_server_t *server = server_of(node);
@@ -242,5 +255,7 @@ lk_status_t lk_route_survey(lk_route_t *route, lk_node_t *node, const char *info
         if (seen.replica)
             return LK_OK; /* as good a seed as any, and locate will not give it */
     }
+    if (!seen.replica && is_in_new_term(server, &seen))
+        return lk_error_set(error, LK_UNAVAILABLE, "%s has been a replica meanwhile", address);
     return route->strategy->survey(route, server, &seen, error);
 }

@@ -63,12 +63,12 @@ lk_verdict_t lk_route_judge(lk_route_t *route, lk_node_t *node, const char *erro
  * the route checks, at a bounded rate, whether the topology has changed. */
 void lk_route_suspect(lk_route_t *route, lk_node_t *node);
 
-/* Takes the node's INFO (server, replication, cluster), or NULL where INFO is denied. The layer
+/* Takes the node's INFO (the default sections), or NULL where INFO is denied. The layer
  * above fetches it on each new connection, every few seconds while it has traffic there, and while
  * acknowledgements are overdue. LK_OK: go ahead, if the node is still what locate gives.
  * LK_UNAVAILABLE: not fit to be a primary just now; hang up, since the address may lead elsewhere
- * next time. Anything else needs a person, such as a plain
- * URL that names a replica, or a database number on a cluster. */
+ * next time. Anything else needs a person, such as a plain URL that names a replica, or a database
+ * number on a cluster. */
 lk_status_t lk_route_survey(lk_route_t *route, lk_node_t *node, const char *info,
                             lk_error_t *error);
 

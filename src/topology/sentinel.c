@@ -50,7 +50,7 @@ static void subscribe(void *owner)
     lk_link_send(((sentinel_t *)owner)->news, NULL, G_N_ELEMENTS(words), words, NULL);
 }
 
-/* Whoever misses the start of a failover is content with a replica that will not be promoted. */
+/* A failover may begin unheard before the subscription is back. */
 static void on_deafened(void *owner, const lk_error_t *error)
 {
     sentinel_t *sentinel = owner;

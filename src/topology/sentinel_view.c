@@ -6,10 +6,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* After a switch a sentinel knows nothing of any replica. It has heard from the live ones within a
- * few of its 100 ms ticks. */
 enum {
-    FIRST_CONTACT_MS = 300
+    /* After a switch a sentinel knows nothing of any replica. It has heard from the live ones
+     * within a few of its 100 ms ticks. */
+    FIRST_CONTACT_MS = 300,
+
+    /* It pings each server once a second, so two that fall silent together differ by less. */
+    PING_SPREAD_MS = 1500
 };
 
 static const char *text_of(const redisReply *reply)
@@ -42,6 +45,13 @@ static bool is_down(const redisReply *instance)
     return lk_has_flag(field(instance, "flags"), "s_down");
 }
 
+/* After a switch it is `disconnected` only because it has not been dialled yet. */
+static bool is_lost(const redisReply *primary)
+{
+    return is_down(primary) || (lk_has_flag(field(primary, "flags"), "disconnected") &&
+                                field(primary, "runid")[0] != '\0');
+}
+
 /* A former primary, dead or alive, has not been seen to replicate since the switch. A replica that
  * has just been promoted differs: the sentinel remembers whom it followed. */
 static bool has_yet_to_join(const redisReply *replica)
@@ -51,14 +61,42 @@ static bool has_yet_to_join(const redisReply *replica)
             number(replica, "role-reported-time") >= FIRST_CONTACT_MS);
 }
 
-static lk_roster_t read_roster(const redisReply *replicas)
+/* One that fell silent together with the primary may be cut off with it, and still acknowledge. */
+static bool is_in_step(const lk_sentinel_view_t *view, const redisReply *replica)
 {
-    lk_roster_t roster = {0};
-    for (size_t i = 0; i < replicas->elements && i < LK_REPLICAS_MAX; i++) {
+    return strcmp(field(replica, "master-link-status"), "ok") == 0 &&
+           number(replica, "last-ok-ping-reply") <= view->silence_ms + PING_SPREAD_MS;
+}
+
+/* The lowest is promoted, however far behind it is. Priority 0 never is. */
+static uint64_t rank(const redisReply *replica)
+{
+    const uint64_t priority = number(replica, "slave-priority");
+    return priority != 0 ? priority : UINT64_MAX;
+}
+
+static bool outranks(const redisReply *replica, uint64_t other_rank)
+{
+    return !is_down(replica) && strcmp(field(replica, "master-port"), "0") != 0 &&
+           rank(replica) < other_rank;
+}
+
+static lk_roster_t read_roster(const lk_sentinel_view_t *view, const redisReply *replicas)
+{
+    const unsigned shown = (unsigned)MIN(replicas->elements, LK_REPLICAS_MAX);
+    uint64_t best_in_step = UINT64_MAX;
+    for (unsigned i = 0; i < shown; i++) {
+        if (is_in_step(view, replicas->element[i]))
+            best_in_step = MIN(best_in_step, rank(replicas->element[i]));
+    }
+    /* One that is not announced can be promoted all the same, and nothing says that it is down. */
+    const unsigned hidden = MAX(view->known_replicas, shown) - shown;
+    lk_roster_t roster = {.listed = shown + hidden, .standing = hidden, .joined = hidden};
+    for (unsigned i = 0; i < shown; i++) {
         const redisReply *replica = replicas->element[i];
-        roster.listed++;
         roster.standing += !is_down(replica);
         roster.joined += !is_down(replica) && !has_yet_to_join(replica);
+        roster.awaited += is_in_step(view, replica) || outranks(replica, best_in_step);
     }
     return roster;
 }
@@ -72,13 +110,17 @@ bool lk_sentinel_view_read(lk_sentinel_view_t *view, lk_sentinel_question_t ques
         return false;
     if (question == LK_SENTINEL_MASTER) {
         const uint64_t others = number(reply, "num-other-sentinels");
+        const uint64_t replicas = number(reply, "num-slaves");
+        view->known_replicas = (unsigned)MIN(replicas, LK_REPLICAS_MAX);
+        view->silence_ms = number(reply, "last-ok-ping-reply");
+        view->lost = is_lost(reply);
         view->epoch = number(reply, "config-epoch");
         view->failing_over = lk_has_flag(field(reply, "flags"), "failover_in_progress");
         view->sentinels = (unsigned)MIN(others, LK_SENTINELS_MAX) + 1;
         return read_address(reply, &view->monitored);
     }
     if (question == LK_SENTINEL_REPLICAS) {
-        view->replicas = read_roster(reply);
+        view->replicas = read_roster(view, reply);
         return true;
     }
     return reply->elements == 2 &&
@@ -154,15 +196,19 @@ bool lk_sentinel_poll_apply(const lk_sentinel_poll_t *poll, lk_server_t *primary
     const lk_address_t *address = &primary->node.address;
     unsigned standing[LK_SENTINELS_MAX];
     unsigned joined[LK_SENTINELS_MAX];
+    unsigned awaited[LK_SENTINELS_MAX];
     unsigned voters = 0;
     for (unsigned i = 0; i < poll->count; i++) {
         const lk_sentinel_view_t *view = poll->views[i];
         if (!lk_address_equal(&view->primary, address) ||
             !lk_address_equal(&view->monitored, address))
             continue;
-        /* It is promoting one of them, and the rest would make a majority for a while yet. */
+        /* It may promote any of them, in step or not. */
         if (view->failing_over && view->replicas.standing > 0)
             return lk_acks_raise(primary, view->replicas.standing);
+        if (view->lost)
+            continue;
+        awaited[voters] = view->replicas.awaited;
         standing[voters] = view->replicas.standing;
         joined[voters++] = view->replicas.joined;
     }
@@ -170,6 +216,7 @@ bool lk_sentinel_poll_apply(const lk_sentinel_poll_t *poll, lk_server_t *primary
         return false;
     const lk_roster_t roster = {.listed = lk_sentinel_poll_listed(poll, address),
                                 .standing = conceded(standing, voters, poll->electorate),
-                                .joined = conceded(joined, voters, poll->electorate)};
+                                .joined = conceded(joined, voters, poll->electorate),
+                                .awaited = conceded(awaited, voters, poll->electorate)};
     return lk_acks_vouch(primary, &roster);
 }

@@ -22,6 +22,9 @@ typedef struct lk_sentinel_view {
     lk_address_t primary;
     lk_address_t monitored; /* whose replicas these are; not `primary` late in a failover */
     lk_roster_t replicas;
+    unsigned known_replicas; /* those with `replica-announced no` too */
+    uint64_t silence_ms;     /* since `monitored` last answered it */
+    bool lost;               /* it cannot reach `monitored` */
     bool failing_over;
     unsigned sentinels; /* how many it knows of, itself included */
 } lk_sentinel_view_t;

@@ -73,7 +73,7 @@ TEST(Redirect, NamesAnyKindOfEndpoint)
     EXPECT_EQ(redirected("ASK 16383 node-2.test:1"), "ask 16383 node-2.test:1");
     EXPECT_EQ(redirected("MOVED 7 ::1:7001"), "moved 7 [::1]:7001");
     EXPECT_EQ(redirected("MOVED 7 :7001"), "moved 7 seed.test:7001");
-    EXPECT_EQ(redirected("MOVED 7 ?:7001"), "moved 7 seed.test:7001");
+    EXPECT_EQ(redirected("MOVED 7 ?:7001"), "moved 7 seed.test:7000");
 }
 
 TEST(Redirect, AMalformedOneIsAnOrdinaryError)
@@ -121,6 +121,18 @@ TEST(ClusterMap, OnlyTheFailStateGivesAReplicaUp)
     EXPECT_EQ(owner_of(map, 0).replicas.listed, 2U);
     EXPECT_EQ(owner_of(map, 0).replicas.standing, 1U);
     EXPECT_EQ(owner_of(map, 10).replicas.listed, 0U);
+}
+
+TEST(ClusterMap, NotesWhomTheSpeakerDoesNotHear)
+{
+    const std::string more = "r3 10.0.0.5:5@15 slave a 77 0 4 connected\n"
+                             "r4 10.0.0.6:6@16 slave a 0 0 4 disconnected\n"
+                             "d 10.0.0.7:7@17 master,fail - 77 0 1 disconnected 30\n";
+    const Map map = map_of(nodes + more);
+    EXPECT_EQ(owner_of(map, 0).replicas.standing, 3U);
+    EXPECT_EQ(owner_of(map, 0).replicas.awaited, 2U);
+    EXPECT_FALSE(map->unsettled);
+    EXPECT_TRUE(map_of(nodes + more + "e 10.0.0.8:8@18 master - 77 0 1 connected 40")->unsettled);
 }
 
 TEST(ClusterMap, UsesThePreferredNames)
@@ -182,7 +194,7 @@ TEST(Acks, AFrozenReplicaCountsAgainOnlyOnceItHasCaughtUp)
 {
     lk_server_t server = {};
     ASSERT_EQ(surveyed(server, seen(9, {5})), 1U);
-    EXPECT_EQ(vouched(server, {1, 0, 0}), 0U);
+    EXPECT_EQ(vouched(server, {1, 0, 0, 0}), 0U);
     EXPECT_EQ(surveyed(server, seen(20, {5})), 0U);
     EXPECT_EQ(surveyed(server, seen(30, {20})), 1U);
 }
@@ -191,7 +203,7 @@ TEST(Acks, AReplicaThatIsNotListedYetStillCounts)
 {
     lk_server_t server = {};
     ASSERT_EQ(surveyed(server, seen(5, {5})), 1U);
-    EXPECT_EQ(vouched(server, {0, 0, 0}), 1U);
+    EXPECT_EQ(vouched(server, {0, 0, 0, 0}), 1U);
 }
 
 TEST(Acks, OnlyAPrimaryThatWasNeverFollowedOverlooksAnAbsentee)
@@ -201,8 +213,17 @@ TEST(Acks, OnlyAPrimaryThatWasNeverFollowedOverlooksAnAbsentee)
     lk_acks_reset(&fresh, 1);
     surveyed(followed, seen(5, {5}));
     surveyed(followed, seen(5, {}));
-    EXPECT_EQ(vouched(fresh, {1, 1, 0}), 0U);
-    EXPECT_EQ(vouched(followed, {1, 1, 0}), 1U);
+    EXPECT_EQ(vouched(fresh, {1, 1, 0, 1}), 0U);
+    EXPECT_EQ(vouched(followed, {1, 1, 0, 0}), 1U);
+}
+
+TEST(Acks, BeforeAnElectionAreAllThoseInStepAndAtLeastAMajority)
+{
+    lk_server_t server = {};
+    server.elected = true;
+    EXPECT_EQ(surveyed(server, seen(5, {5, 5, 5, 5})), 4U);
+    EXPECT_EQ(vouched(server, {4, 4, 4, 3}), 3U);
+    EXPECT_EQ(vouched(server, {4, 4, 4, 0}), 2U);
 }
 
 TEST(Acks, AFixedNumberStays)
@@ -212,7 +233,7 @@ TEST(Acks, AFixedNumberStays)
     server.node.acks = 1;
     lk_acks_reset(&server, 0);
     EXPECT_EQ(surveyed(server, seen(5, {5, 5, 5})), 1U);
-    EXPECT_EQ(vouched(server, {3, 0, 0}), 1U);
+    EXPECT_EQ(vouched(server, {3, 0, 0, 0}), 1U);
 }
 
 class SentinelPoll : public testing::Test
@@ -225,7 +246,7 @@ protected:
         g_strlcpy(view.id, id, sizeof view.id);
         view.epoch = epoch;
         view.primary = view.monitored = {"host", port};
-        view.replicas = {1, standing, standing};
+        view.replicas = {1, standing, standing, standing};
         view.sentinels = 3;
         lk_sentinel_poll_add(&poll, &view);
         return view;
@@ -268,6 +289,13 @@ TEST_F(SentinelPoll, OneThatNamesAnotherPrimaryHasNoVote)
 {
     hear("a", 1, 4, 0);
     hear("b", 2, 3, 0);
+    EXPECT_EQ(acks(1), 1U);
+}
+
+TEST_F(SentinelPoll, OneThatHasLostThePrimaryTooHasNoVote)
+{
+    hear("a", 1, 4, 0);
+    hear("b", 1, 4, 0).lost = true;
     EXPECT_EQ(acks(1), 1U);
 }
 

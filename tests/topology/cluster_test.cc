@@ -227,6 +227,21 @@ TEST(Cluster, OnlyTheFailStateGivesAReplicaUp)
     EXPECT_OK(early.cycle("{b}"));
 }
 
+// Were its primary cut off with the other replica, it is the one that would be elected.
+TEST(Cluster, EveryReplicaThatIsStillHeardMustAcknowledge)
+{
+    const Deployment cluster(sharded(1, 2));
+    const Node replica = cluster.replica();
+    ASSERT_OK(Client(cluster.url("replica_acks=2")).cycle("both are filled"));
+    const Client client(cluster.url());
+    test_deployment_cut(cluster, replica);
+    EXPECT_STATUS(client.cycle("a", 1500), LK_UNAVAILABLE);
+    EXPECT_STATUS(Client(cluster.url()).cycle("b", 1500), LK_UNAVAILABLE);
+    test_server_kill(replica);
+    EXPECT_OK(client.cycle("a"));
+    EXPECT_OK(Client(cluster.url()).cycle("b"));
+}
+
 TEST(Cluster, AFrozenShardHoldsUpNeitherDiscoveryNorTheOthers)
 {
     const Deployment cluster(sharded(3, 0));

@@ -253,6 +253,35 @@ TEST(Replicas, AGrantFromTheServerThatAnAddressHasLeftIsNotBelieved)
     EXPECT_FALSE(eventually([&] { return waiter.done(); }, 500));
 }
 
+// The client sleeps between two slices of WAIT, on a connection that lasts.
+TEST(Replicas, AWriteThatAFailoverAndAFailbackDroppedIsMadeAgain)
+{
+    const Deployment set(replicated(1));
+    const Node primary = set.server(0);
+    const Node replica = set.server(1);
+    const Proxy address(primary.port());
+    const Client client(address.url("watchdog_ms=600000&timeout_ms=60000"));
+    test_deployment_cut(set, replica);
+    const Waiter waiter(client, "a");
+    ASSERT_TRUE(eventually([&] { return primary.keys() == 1; }));
+    test_proxy_blackhole(address, TEST_REQUESTS);
+    ASSERT_TRUE(eventually([&] { return primary.info("blocked_clients") == 0; }));
+
+    const auto hand_over = [](const Node &from, const Node &to) {
+        to.command("REPLICAOF NO ONE");
+        to.command("SET filler %s", std::string(100000, 'x').c_str());
+        from.command("REPLICAOF 127.0.0.1 %d", to.port());
+        return eventually([&] { return contains(from.command("ROLE"), "connected"); });
+    };
+    ASSERT_TRUE(hand_over(primary, replica));
+    ASSERT_EQ(primary.claims("a"), 0);
+    test_deployment_mend(set, replica);
+    ASSERT_TRUE(hand_over(replica, primary));
+    test_proxy_blackhole(address, TEST_NEITHER);
+    ASSERT_OK(waiter.status());
+    EXPECT_EQ(primary.claims("a"), 1);
+}
+
 TEST(Replicas, LockingOutlastsTwoFailovers)
 {
     const Deployment set(replicated(1));

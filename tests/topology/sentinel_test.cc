@@ -95,6 +95,73 @@ TEST(Sentinel, WhatIsGrantedDuringAPlannedFailoverIsOnTheNewPrimary)
     EXPECT_EQ(Node(test_deployment_successor(set, "", set.server(0))).keys(), 2);
 }
 
+TEST(Sentinel, AClientThatCannotHearOfAFailoverIsGrantedNothingThatTheNewPrimaryLacks)
+{
+    test_deployment_options_t options = monitored(2);
+    options.sentinels = 1;
+    const Deployment set(options);
+    const Proxy proxy(set.sentinel(0).port());
+    const Client client(sentinel_url("127.0.0.1:" + std::to_string(proxy.port())));
+    test_proxy_blackhole(proxy, TEST_BOTH);
+    test_deployment_fail_over(set, "");
+    ASSERT_TRUE(eventually([&] { return set.server(0).info("connected_slaves") < 2; }));
+    const Waiter waiter(client, "a");
+    const Node heir = test_deployment_successor(set, "", set.server(0));
+    test_proxy_blackhole(proxy, TEST_NEITHER);
+    ASSERT_OK(waiter.status());
+    EXPECT_EQ(heir.keys(), 1);
+}
+
+// The sentinels would not give it up for two minutes.
+TEST(Sentinel, ASilentReplicaHoldsGrantsUpOnlyBriefly)
+{
+    const Deployment set(monitored(2));
+    const Client client(set.url());
+    test_server_freeze(set.server(1));
+    EXPECT_OK(client.cycle("a"));
+    EXPECT_OK(Client(set.url()).cycle("b"));
+}
+
+// Waits until this holds of what every sentinel says of the replicas.
+bool all_see(const Deployment &set, const std::function<bool(const std::string &)> &holds)
+{
+    return eventually([&] {
+        for (unsigned i = 0; i < 3; i++) {
+            set.sentinel(i).command("SENTINEL DEBUG info-period 100");
+            if (!holds(set.sentinel(i).command("SENTINEL REPLICAS " TEST_SERVICE)))
+                return false;
+        }
+        return true;
+    });
+}
+
+TEST(Sentinel, AReplicaThatCannotReplicateIsWaitedForOnlyIfItIsPreferred)
+{
+    const Deployment set(monitored(2));
+    set.server(1).command("CONFIG SET replica-priority 2000000001");
+    test_deployment_cut(set, set.server(1));
+    const auto shows = [&](const char *text) {
+        return all_see(set, [&](const std::string &said) -> bool { return contains(said, text); });
+    };
+    ASSERT_TRUE(shows("2000000001"));
+    EXPECT_OK(Client(set.url()).cycle("a"));
+
+    set.server(2).command("CONFIG SET replica-priority 2000000002");
+    ASSERT_TRUE(shows("2000000002"));
+    EXPECT_STATUS(Client(set.url()).cycle("b", 1500), LK_UNAVAILABLE);
+}
+
+TEST(Sentinel, AReplicaThatIsNotAnnouncedCountsAllTheSame)
+{
+    const Deployment set(monitored(1));
+    const Client early(set.url());
+    set.server(1).command("CONFIG SET replica-announced no");
+    ASSERT_TRUE(all_see(set, [](const std::string &said) { return !contains(said, "runid"); }));
+    test_deployment_cut(set, set.server(1));
+    EXPECT_STATUS(early.cycle("a", 1500), LK_UNAVAILABLE);
+    EXPECT_STATUS(Client(set.url()).cycle("b", 1500), LK_UNAVAILABLE);
+}
+
 TEST(Sentinel, AClientThatLosesItsSubscriptionsMakesThemAgain)
 {
     const Deployment set(monitored(2));
