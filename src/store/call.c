@@ -22,6 +22,7 @@ typedef struct call {
     bool brief;
     lk_list_t ops;
     size_t op_count;
+    lk_list_t *acquires; /* the first of those that end `ops`, or `ops` itself */
 } call_t;
 
 static bool stores_something_new(const lk_op_t *op)
@@ -205,6 +206,19 @@ static bool turn_away(const lk_redis_t *redis, lk_op_t *op)
     return true;
 }
 
+/* Like operations cost less side by side, so a holder's release goes ahead of the acquires that
+ * came just before it. They only find more room. */
+static void seat(call_t *call, lk_op_t *op)
+{
+    const bool overtakes = op->kind == LK_OP_RELEASE && (op->flags & LK_OP_HOLDING) != 0;
+    lk_list_append(overtakes ? call->acquires : &call->ops, &op->hook);
+    if (op->kind == LK_OP_ACQUIRE && call->acquires == &call->ops)
+        call->acquires = &op->hook;
+    else if (op->kind != LK_OP_ACQUIRE && !overtakes)
+        call->acquires = &call->ops;
+    call->op_count++;
+}
+
 /* Moves to the call the operations at the front of the queue that can share it, and returns how
  * many left the queue. In a cluster each goes alone, so that a migrating slot redirects only it. */
 static size_t gather(call_t *call, lk_list_t *queue, size_t most)
@@ -229,8 +243,7 @@ static size_t gather(call_t *call, lk_list_t *queue, size_t most)
         if (sharded && turn_away(redis, op))
             continue;
         op->stage = LK_STAGE_SENT;
-        lk_list_append(&call->ops, &op->hook);
-        call->op_count++;
+        seat(call, op);
         call->brief &= (op->flags & LK_OP_BRIEF) != 0;
         call->library = library;
         /* A waiter's place has to be looked for, in what may be a long list. */
@@ -328,11 +341,12 @@ static void transmit(call_t *call, bool *writes)
 
     pack_header(call);
     g_string_truncate(redis->name, 0);
+    size_t run = 0;
     LK_LIST_EACH (hook, &call->ops) {
         const lk_op_t *op = LK_CONTAINER(hook, lk_op_t, hook);
         const size_t before = words.count;
         add_keys(&words, redis, op);
-        lk_wire_put_op(packed, op, words.count - before, call->sent_at);
+        lk_wire_put_op(packed, &run, op, words.count - before, call->sent_at);
         if (stores_something_new(op))
             words.texts[FUNCTION] = call->library->grow;
         *writes |= needs_replicas(op);
@@ -361,6 +375,7 @@ size_t lk_call_send(lk_lane_t *lane, lk_list_t *queue, size_t most, bool *writes
         .brief = true,
     };
     lk_list_init(&call->ops);
+    call->acquires = &call->ops;
     const size_t taken = gather(call, queue, most);
     if (call->op_count == 0) {
         g_free(call);

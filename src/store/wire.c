@@ -7,6 +7,7 @@
 #include <string.h>
 
 #define DONE_BASE INT64_C(-1000000)
+#define RUN_COUNT_SIZE 2
 
 static char *put_integer(char *out, size_t value, size_t width)
 {
@@ -90,18 +91,31 @@ void lk_wire_put_header(GString *out, const lk_call_header_t *header)
     g_string_append_len(out, header->wake_prefix->str, (gssize)header->wake_prefix->len);
 }
 
-void lk_wire_put_op(GString *out, const lk_op_t *op, size_t key_count, lk_time_t now)
+static void put_in_run(GString *out, size_t *run, const char *terms, size_t size)
+{
+    if (*run == 0 || memcmp(out->str + *run + RUN_COUNT_SIZE, terms, size) != 0) {
+        *run = out->len;
+        g_string_append_len(out, (const char[RUN_COUNT_SIZE]){0}, RUN_COUNT_SIZE);
+        g_string_append_len(out, terms, (gssize)size);
+    }
+    lk_cursor_t count = {out->str + *run, RUN_COUNT_SIZE, false};
+    put_integer(out->str + *run, lk_wire_integer(&count, RUN_COUNT_SIZE) + 1, RUN_COUNT_SIZE);
+}
+
+void lk_wire_put_op(GString *out, size_t *run, const lk_op_t *op, size_t key_count, lk_time_t now)
 {
     const bool in_doubt = op->doubt_at != 0 && now >= op->doubt_at;
-    char bytes[48];
+    const unsigned flags = op->flags & (LK_OP_TRY | LK_OP_RESENT | LK_OP_HOLDING);
+    char bytes[32];
     char *at = put_integer(bytes, op->kind, 1);
-    at = put_integer(at, op->flags | (in_doubt ? LK_OP_IN_DOUBT : 0), 1);
+    at = put_integer(at, flags | (in_doubt ? LK_OP_IN_DOUBT : 0), 1);
     at = put_integer(at, key_count, 1);
-    at = lk_wire_write_number(at, op->ticket);
     at = lk_wire_write_number(at, (uint64_t)op->lease_ms);
     at = lk_wire_write_number(at, (uint64_t)op->place_ms);
     at = lk_wire_write_number(at, op->stamp);
-    at = put_integer(at, op->body_length, 4);
+    put_in_run(out, run, bytes, (size_t)(at - bytes));
+
+    at = put_integer(lk_wire_write_number(bytes, op->ticket), op->body_length, 2);
     g_string_append_len(out, bytes, at - bytes);
     g_string_append_len(out, lk_op_body(op), op->body_length);
     lk_wire_put_text(out, lk_op_extra(op), op->extra_length);
@@ -193,17 +207,29 @@ bool lk_wire_reply(const redisReply *reply, size_t count, uint32_t *codes, lk_an
 {
     const bool is_array = reply->type == REDIS_REPLY_ARRAY;
     const size_t length = is_array ? reply->elements : 1;
-    if (length != count && length != count + 1)
-        return false;
-    for (size_t i = 0; i < count; i++)
-        if (!read_answer(is_array ? reply->element[i] : reply, &codes[i], &answers[i]))
+    size_t used = 0;
+    for (size_t i = 0; i < count;) {
+        if (used == length ||
+            !read_answer(is_array ? reply->element[used] : reply, &codes[i], &answers[i]))
             return false;
+        i++;
+        used++;
+        const redisReply *repeats = used < length ? reply->element[used] : NULL;
+        if (repeats == NULL || repeats->type != REDIS_REPLY_INTEGER ||
+            (uint64_t)repeats->integer > count - i)
+            continue;
+        used++;
+        for (long long more = repeats->integer; more > 0; more--, i++) {
+            codes[i] = codes[i - 1];
+            answers[i] = answers[i - 1];
+        }
+    }
     *notices = (lk_cursor_t){"", 0, false};
-    if (is_array && length > count) {
-        *notices = cursor_on(reply->element[count]);
+    if (used < length) {
+        *notices = cursor_on(reply->element[used++]);
         *stamp = lk_wire_number(notices);
     }
-    return *stamp != 0;
+    return used == length && *stamp != 0;
 }
 
 void lk_wire_notices(lk_cursor_t *cursor, const lk_store_events_t *events, void *owner)

@@ -46,7 +46,10 @@ typedef struct lk_call_header {
 } lk_call_header_t;
 
 void lk_wire_put_header(GString *out, const lk_call_header_t *header);
-void lk_wire_put_op(GString *out, const lk_op_t *op, size_t key_count, lk_time_t now);
+
+/* Neighbours that differ only in ticket, body and extra go as one run. `*run` is the packer's note
+ * of where the last one begins, and is 0 for a call's first operation. */
+void lk_wire_put_op(GString *out, size_t *run, const lk_op_t *op, size_t key_count, lk_time_t now);
 
 /* Reads what a server sent. Running past the end, or a number out of range, sets `broken`, and
  * everything read from then on is 0 or empty. */

@@ -56,7 +56,7 @@ struct Calls : testing::Test {
         grace_ms = hour_ms;
     }
 
-    void pack(GString *out, const Op &wanted) const
+    void pack(GString *out, size_t *run, const Op &wanted) const
     {
         const lk_store_t store = {}; // the key goes apart from the operation
         const lk_subject_t subject = {&kind, "", "", capacity, 0, 0, wanted.mode};
@@ -70,7 +70,7 @@ struct Calls : testing::Test {
         op->flags = wanted.flags;
         op->stamp = wanted.stamp;
         op->lease_ms = op->place_ms = lease_ms;
-        lk_wire_put_op(out, op, 1, 0);
+        lk_wire_put_op(out, run, op, 1, 0);
         lk_op_free(op);
     }
 
@@ -86,8 +86,9 @@ struct Calls : testing::Test {
         header.op_count = ops.size();
         lk_wire_put_header(packed, &header);
         std::string command = "FCALL %s " + std::to_string(ops.size());
+        size_t run = 0;
         for (const Op &op : ops) {
-            pack(packed, op);
+            pack(packed, &run, op);
             command += " latchkey:it";
         }
         const Owned<redisContext, redisFree> link(test_server_connect(server));

@@ -27,6 +27,13 @@ local sender, highest_seen, wake_prefix, keeps_ttl
 -- (code, ticket, milliseconds until it is worth asking again, reaps, text).
 local handlers = {}
 
+-- What is an operation's own in a run of like ones: ticket, body and extra.
+local OPERATION = '<dHc0I4c0'
+
+-- A shortcut takes (keys, the run's first and last, batch, position in it, lease) and serves as
+-- many as it likes from the front, which all get DONE. It returns (next key, position, ticket).
+local shortcuts = {}
+
 -- What a format adds: the commands it needs, the type of its keys, and what ends a call.
 local format = {}
 

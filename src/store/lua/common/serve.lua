@@ -61,9 +61,7 @@ local function serve(keys, args)
     if not life.stamp and #keys == 0 and cluster_is_down() then
         return redis.error_reply('CLUSTERDOWN this node takes no keys yet')
     end
-    if grace > life.outlived_grace or life.closed_for > 0 then
-        judge_grace(grace, watchdog)
-    end
+    judge_grace(grace, watchdog)
     if life.sharded and grace > 0 then
         look_for_migration()
     end
@@ -74,25 +72,40 @@ local function serve(keys, args)
     end
     unfinished = true
 
-    local answers, answer, next_key = count > 1 and {}, nil, 1
-    for index = 1, count do
-        local kind, flags, key_count, ticket, lease, place, stamp, body, extra
-        kind, flags, key_count, ticket, lease, place, stamp, body, extra, at =
-            unpack_from('<BBBddddI4c0I4c0', batch, at)
-        answer = pack_answer(protect(handlers[kind], keys[next_key], flags, ticket, lease, place,
-            body, extra, stamp, keys[next_key + 1]))
-        if answers then
-            answers[index] = answer
+    local answers, answer, answered, next_key = count > 1 and {}, nil, 0, 1
+    while at <= #batch do
+        local left, kind, flags, key_count, lease, place, stamp
+        left, kind, flags, key_count, lease, place, stamp, at = unpack_from('<HBBBddd', batch, at)
+        if left > 1 and shortcuts[kind] then
+            local ok, stop, after, ticket =
+                protect(shortcuts[kind], keys, next_key, next_key + left - 1, batch, at, lease)
+            if not ok then
+                flags = bit.bor(flags, RESENT)
+            elseif stop > next_key then
+                answers[answered + 1], answers[answered + 2] =
+                    pack_answer(true, DONE, ticket), stop - next_key - 1
+                answered, left, next_key, at = answered + 2, left - (stop - next_key), stop, after
+            end
         end
-        next_key = next_key + key_count
+        for _ = 1, left do
+            local ticket, body, extra
+            ticket, body, extra, at = unpack_from(OPERATION, batch, at)
+            answer = pack_answer(protect(handlers[kind], keys[next_key], flags, ticket, lease,
+                place, body, extra, stamp, keys[next_key + 1]))
+            answered, next_key = answered + 1, next_key + key_count
+            if answers then
+                answers[answered] = answer
+            end
+        end
     end
 
-    -- The reply is the answers, in an array unless there is one alone, and then any news.
+    -- The reply is the answers, in an array unless there is one alone, and then any news. A number
+    -- from 0 up says how many more operations have the answer before it.
     local notices = format.finish and format.finish()
     unfinished = false
     if notices or known_stamp ~= life.stamp then
         answers = answers or { answer }
-        answers[count + 1] = pack('<d', life.stamp) .. (notices or '')
+        answers[answered + 1] = pack('<d', life.stamp) .. (notices or '')
     end
     return answers or answer
 end

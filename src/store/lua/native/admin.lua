@@ -92,7 +92,7 @@ end
 format.commands = {
     { 'LINDEX', '0' }, { 'LRANGE', '0', '0' }, { 'LPUSH', '' }, { 'RPUSH', '' },
     { 'LSET', '0', '' }, { 'LINSERT', 'BEFORE', '', '' }, { 'LPOP' }, { 'RPOP' },
-    { 'LREM', '0', '' }, { 'DEL' }, { 'PEXPIREAT', '0' }, { 'PERSIST' },
+    { 'LREM', '0', '' }, { 'LLEN' }, { 'EXISTS' }, { 'DEL' }, { 'PEXPIREAT', '0' }, { 'PERSIST' },
 }
 format.channel_commands = 'ssubscribe sunsubscribe spublish'
 
