@@ -7,7 +7,7 @@
 typedef enum lk_event_kind {
     LK_EVENT_ACQUIRE,      /* a wait ended, with any status; elapsed: the wait */
     LK_EVENT_RELEASE,      /* a hold was given up; elapsed: the hold */
-    LK_EVENT_LOST,         /* a hold ended before its release; elapsed: the hold */
+    LK_EVENT_LOST,         /* a hold ended early; elapsed: it, or 0 if its release found out */
     LK_EVENT_RENEW_FAILED, /* a renewal failed and will be tried again */
     LK_EVENT_DISCONNECTED, /* name: the server's address */
     LK_EVENT_RECONNECTED,  /* name: the server's address */

@@ -130,11 +130,17 @@ lk_op_t *lk_claim_op(const lk_claim_t *claim, lk_op_kind_t kind, const void *ext
 
 static void answer_releaser(lk_claim_t *claim, const lk_answer_t *answer)
 {
-    if (answer->outcome == LK_FAILED && answer->error->status != LK_MISMATCH)
+    static const char gone[] = "Redis no longer had the lock: it was deleted, forced or forgotten";
+    if (answer->outcome == LK_FAILED && answer->error->status != LK_MISMATCH) {
         lk_future_resolve(claim->releaser, answer->error->status, answer->error->message);
-    else if (answer->outcome != LK_DONE && !answer->uncertain)
-        lk_future_resolve(claim->releaser, LK_LOST,
-                          "Redis no longer had the lock: it was deleted, forced or forgotten");
+    } else if (answer->outcome != LK_DONE && !answer->uncertain) {
+        if (claim->parted)
+            lk_report(lk_claim_engine(claim), LK_EVENT_LOST, claim->lock, LK_LOST, 0, gone);
+        lk_future_resolve(claim->releaser, LK_LOST, gone);
+    } else if (answer->outcome != LK_DONE && claim->doubted) {
+        lk_future_resolve(claim->releaser, LK_UNAVAILABLE,
+                          "the hold was in doubt, and Redis cannot confirm that it lasted");
+    }
 }
 
 static void on_answer(lk_op_t *op, const lk_answer_t *answer)

@@ -33,6 +33,8 @@ typedef struct lk_claim {
     uint8_t mode;
     bool shared : 1;     /* it is in the engine's `lines` */
     bool unpassable : 1; /* a guarded write under it may yet land */
+    bool parted : 1;     /* it is being released after a hold that was not known to be lost */
+    bool doubted : 1;    /* and that hold was in doubt, so only Redis can say that all was well */
 } lk_claim_t;
 
 static inline lk_engine_t *lk_claim_engine(const lk_claim_t *claim)

@@ -17,7 +17,7 @@ lk_status_t lk_downgrade(lk_hold_t *hold)
 {
     if (hold == NULL || hold->lock->group != NULL)
         return lk_fail(LK_INVALID, "the hold is NULL or a multi-lock's");
-    lk_client_t *client = lk_lock_client(hold->lock);
+    lk_client_t *client = lk_hold_client(hold);
     lk_client_lock(client);
     lk_status_t status = check_downgrade(hold);
     if (status != LK_OK) {

@@ -165,20 +165,22 @@ static bool deliver(attempt_t *attempt)
     bool intact = true;
     const bool at_once = attempt->count == 1 || (attempt->first == 0 && attempt->tries_only);
     const lk_time_t now = lk_now();
+    /* First, because a loss notice may look at them as soon as one is delivered. */
+    for (size_t i = 0; i < attempt->count; i++)
+        whole->members[attempt->parts[i].listed_at] = attempt->parts[i].request.hold;
     lk_client_t *locked = NULL;
     for (size_t i = 0; i < attempt->count; i++) {
         lk_hold_t *hold = attempt->parts[i].request.hold;
-        locked = lk_client_switch(locked, lk_lock_client(hold->lock));
+        locked = lk_client_switch(locked, lk_hold_client(hold));
         if (options->lease_ms > 0 && !at_once)
             restart_limit(hold, now);
         hold->whole = options->on_lost != NULL ? whole : NULL;
         lk_hold_deliver(hold, options);
         intact &= lk_hold_claim(hold) != NULL;
-        whole->members[attempt->parts[i].listed_at] = hold;
     }
     lk_client_switch(locked, NULL);
     for (size_t i = 0; !intact && i < attempt->count; i++)
-        whole->members[attempt->parts[i].listed_at] = NULL;
+        lk_hold_ref(attempt->parts[i].request.hold); /* the parts keep theirs, to release */
     return intact;
 }
 

@@ -46,7 +46,7 @@ static lk_status_t check_command(const lk_hold_t *hold, const command_t *command
 /* Under the mutex, which it drops meanwhile. */
 static lk_status_t take_turn(lk_hold_t *hold, lk_time_t deadline)
 {
-    lk_client_t *client = lk_lock_client(hold->lock);
+    lk_client_t *client = lk_hold_client(hold);
     while (lk_hold_state(hold, lk_now()) != LK_LOST) {
         if (!hold->guarding)
             return lk_engine_require(client->engine, LK_CAN_GUARD, "a guarded write");
@@ -65,7 +65,7 @@ static lk_status_t take_turn(lk_hold_t *hold, lk_time_t deadline)
 
 static void end_turn(lk_hold_t *hold)
 {
-    const lk_engine_t *engine = lk_lock_client(hold->lock)->engine;
+    const lk_engine_t *engine = lk_hold_client(hold)->engine;
     hold->guarding = false;
     if (engine != NULL)
         LK_LIST_EACH (hook, &engine->guard_waiters)
@@ -104,7 +104,7 @@ static lk_reply_t *reply_from(const lk_call_t *call)
 /* Under the mutex, which it drops meanwhile. */
 static lk_status_t run(lk_hold_t *hold, lk_op_t *op, lk_reply_t **reply)
 {
-    lk_client_t *client = lk_lock_client(hold->lock);
+    lk_client_t *client = lk_hold_client(hold);
     const bool was_unpassable = hold->claim->unpassable;
     hold->claim->unpassable = true;
     hold->guarding = true;
@@ -137,7 +137,7 @@ lk_status_t lk_guarded_write(const lk_hold_t *current, size_t argc, const char *
     if (check_command(current, &command) != LK_OK)
         return LK_INVALID;
     lk_hold_t *hold = lk_hold_ref((lk_hold_t *)current);
-    lk_client_t *client = lk_lock_client(hold->lock);
+    lk_client_t *client = lk_hold_client(hold);
     const lk_time_t deadline = lk_after_ms(lk_now(), client->settings.timeout_ms);
     lk_client_lock(client);
     lk_status_t status = take_turn(hold, deadline);

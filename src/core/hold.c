@@ -18,11 +18,6 @@ typedef struct lk_loss {
     char why[];
 } loss_t;
 
-static lk_client_t *client_of(const lk_hold_t *hold)
-{
-    return lk_lock_client(hold->lock);
-}
-
 lk_hold_t *lk_hold_new(lk_claim_t *claim, uint64_t token, lk_time_t now)
 {
     lk_engine_t *engine = lk_claim_engine(claim);
@@ -78,7 +73,7 @@ void lk_hold_unref(lk_hold_t *hold)
 
 static bool is_inherited(const lk_hold_t *hold)
 {
-    return hold->forks != client_of(hold)->forks;
+    return hold->forks != lk_hold_client(hold)->forks;
 }
 
 lk_claim_t *lk_hold_claim(const lk_hold_t *hold)
@@ -109,7 +104,7 @@ static void run_notice(lk_task_t *job)
 {
     loss_t *loss = LK_CONTAINER(job, loss_t, job);
     lk_hold_t *hold = loss->hold;
-    lk_client_t *client = client_of(hold);
+    lk_client_t *client = lk_hold_client(hold);
     const lk_lost_cb on_lost = g_steal_pointer(&hold->on_lost);
     lk_hold_t *whole = NULL;
     if (on_lost != NULL &&
@@ -134,7 +129,7 @@ static void run_notice(lk_task_t *job)
 static void announce_loss(lk_hold_t *hold)
 {
     loss_t *loss = hold->loss;
-    const lk_engine_t *engine = client_of(hold)->engine;
+    const lk_engine_t *engine = lk_hold_client(hold)->engine;
     if (loss == NULL || loss->queued || hold->on_lost == NULL || engine == NULL ||
         engine->callbacks == NULL)
         return;
@@ -157,7 +152,7 @@ static void record_loss(lk_hold_t *hold, const char *why)
     const size_t size = strlen(why) + 1;
     hold->loss = g_malloc0(sizeof(loss_t) + size);
     memcpy(hold->loss->why, why, size);
-    lk_report(client_of(hold)->engine, LK_EVENT_LOST, hold->lock, LK_LOST,
+    lk_report(lk_hold_client(hold)->engine, LK_EVENT_LOST, hold->lock, LK_LOST,
               lk_now() - hold->began_at, why);
 }
 
@@ -180,7 +175,7 @@ static void part_from_claim(lk_hold_t *hold, lk_life_event_kind_t ending, lk_fut
 void lk_hold_mute(lk_hold_t *hold)
 {
     hold->muted = true;
-    lk_report(client_of(hold)->engine, LK_EVENT_RELEASE, hold->lock, LK_OK,
+    lk_report(lk_hold_client(hold)->engine, LK_EVENT_RELEASE, hold->lock, LK_OK,
               lk_now() - hold->began_at, NULL);
 }
 
@@ -206,7 +201,7 @@ static void answer_lost(lk_hold_t *hold, lk_future_t *future, lk_time_t now)
 void lk_hold_end(lk_hold_t *hold, lk_future_t *future)
 {
     const lk_time_t now = lk_now();
-    lk_client_t *client = client_of(hold);
+    lk_client_t *client = lk_hold_client(hold);
     const bool lost = lk_hold_state(hold, now) == LK_LOST;
     hold->on_lost = NULL;
     hold->whole = NULL;
@@ -238,9 +233,9 @@ lk_status_t lk_hold_check(const lk_hold_t *hold)
     lk_status_t worst = LK_OK;
     for (size_t i = 0; i < lk_hold_size(hold) && worst != LK_LOST; i++) {
         const lk_hold_t *member = lk_hold_member(hold, i);
-        lk_client_lock(client_of(member));
+        lk_client_lock(lk_hold_client(member));
         const lk_status_t status = lk_hold_state(member, lk_now());
-        lk_client_unlock(client_of(member));
+        lk_client_unlock(lk_hold_client(member));
         worst = status != LK_OK ? status : worst;
     }
     return worst;
@@ -256,22 +251,32 @@ int64_t lk_hold_remaining_ms(const lk_hold_t *hold)
     lk_time_t until = hold != NULL ? LK_NEVER : 0;
     for (size_t i = 0; hold != NULL && i < lk_hold_size(hold); i++) {
         const lk_hold_t *member = lk_hold_member(hold, i);
-        lk_client_lock(client_of(member));
+        lk_client_lock(lk_hold_client(member));
         const lk_claim_t *claim = lk_hold_claim(member);
         const bool held = claim != NULL && claim->life.phase == LK_PHASE_HELD;
         until = MIN(until, held ? claim->life.valid_until : 0);
-        lk_client_unlock(client_of(member));
+        lk_client_unlock(lk_hold_client(member));
     }
     const lk_time_t left = until - lk_now();
     return MAX(left, 0) / LK_MILLISECOND;
 }
 
+void lk_hold_join_whole(lk_hold_t *member, lk_hold_t *whole, const lk_options_t *options)
+{
+    lk_client_lock(lk_hold_client(member));
+    if (member->on_lost == NULL && member->loss == NULL) {
+        member->whole = whole;
+        lk_hold_deliver(member, options);
+    }
+    lk_client_unlock(lk_hold_client(member));
+}
+
 void lk_hold_leave_whole(lk_hold_t *member, const lk_hold_t *whole)
 {
-    lk_client_lock(client_of(member));
+    lk_client_lock(lk_hold_client(member));
     if (member->whole == whole) {
         member->whole = NULL;
         member->on_lost = NULL;
     }
-    lk_client_unlock(client_of(member));
+    lk_client_unlock(lk_hold_client(member));
 }

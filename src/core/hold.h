@@ -28,6 +28,11 @@ static inline size_t lk_hold_size(const lk_hold_t *hold)
     return hold->lock->group != NULL ? hold->lock->group->count : 1;
 }
 
+static inline lk_client_t *lk_hold_client(const lk_hold_t *hold)
+{
+    return lk_lock_client(hold->lock);
+}
+
 /* Under the mutex. */
 lk_hold_t *lk_hold_new(lk_claim_t *claim, uint64_t token, lk_time_t now);
 
@@ -38,6 +43,10 @@ lk_hold_t *lk_hold_ref(lk_hold_t *hold);
 
 /* Never under a mutex. Accepts NULL. */
 void lk_hold_unref(lk_hold_t *hold);
+
+/* Not under a mutex. The loss of a member that was held before is announced for `whole`, unless it
+ * has a notice already. */
+void lk_hold_join_whole(lk_hold_t *member, lk_hold_t *whole, const lk_options_t *options);
 
 /* Not under a mutex. The member may live on, but its loss is no longer announced for `whole`. */
 void lk_hold_leave_whole(lk_hold_t *member, const lk_hold_t *whole);

@@ -143,14 +143,16 @@ static lk_claim_t *requeue(lk_claim_t *claim, lk_time_t now)
 static void retire(lk_claim_t *claim, lk_life_event_kind_t ending, lk_future_t *releaser,
                    lk_time_t now)
 {
-    if (claim->line_length == 0) {
-        if (releaser != NULL)
-            lk_future_park(releaser, &claim->releaser);
-        end_claim(claim, ending);
-        return;
-    }
-    lk_claim_post(requeue(claim, now), ending);
-    lk_claim_post(claim, LK_LIFE_TICK);
+    const lk_status_t state = claim->passes > 0 ? lk_claim_check(claim, now) : LK_LOST;
+    const bool goes_on = claim->line_length > 0;
+    lk_claim_t *old = goes_on ? requeue(claim, now) : claim;
+    old->parted = state != LK_LOST;
+    old->doubted = state == LK_UNAVAILABLE;
+    if (releaser != NULL && (!goes_on || old->doubted))
+        lk_future_park(g_steal_pointer(&releaser), &old->releaser);
+    end_claim(old, ending);
+    if (goes_on)
+        lk_claim_post(claim, LK_LIFE_TICK);
     lk_future_resolve(releaser, LK_OK, NULL);
 }
 

@@ -225,9 +225,12 @@ static lk_status_t lock_group(lk_lock_t *lock, const lk_terms_t *terms)
         status = lk_group_acquire(whole, terms, tickets);
     for (size_t i = 0; i < group->count; i++) {
         const struct lk_member *member = &group->members[i];
+        lk_hold_t *hold = whole->members[member->listed_at];
         g_free(tickets[i].bytes);
         if (status == LK_OK && fresh[i])
-            add_entry(member->lock, lk_hold_ref(whole->members[member->listed_at]));
+            add_entry(member->lock, lk_hold_ref(hold));
+        else if (status == LK_OK && terms->options.on_lost != NULL)
+            lk_hold_join_whole(hold, whole, &terms->options);
     }
     g_free(tickets);
     g_free(fresh);

@@ -1,10 +1,5 @@
 #include "core/release.h"
 
-static lk_client_t *client_of(const lk_hold_t *hold)
-{
-    return lk_lock_client(hold->lock);
-}
-
 /* Keeps in `gravest` the result that says most: a loss, else the first failure. */
 static void merge_result(lk_future_t *gravest, lk_future_t *other)
 {
@@ -18,7 +13,7 @@ static void merge_result(lk_future_t *gravest, lk_future_t *other)
 
 static lk_status_t release_one(lk_hold_t *hold)
 {
-    lk_future_t future = {.client = client_of(hold)};
+    lk_future_t future = {.client = lk_hold_client(hold)};
     lk_client_lock(future.client);
     lk_hold_end(hold, &future);
     lk_future_await(&future);
@@ -32,7 +27,7 @@ lk_status_t lk_release_all(lk_hold_t *const *holds, size_t count, lk_time_t give
     g_autofree lk_future_t *futures = give_up_at > 0 ? g_new0(lk_future_t, count) : NULL;
     lk_client_t *locked = NULL;
     for (size_t i = 0; i < count; i++) {
-        locked = lk_client_switch(locked, client_of(holds[i]));
+        locked = lk_client_switch(locked, lk_hold_client(holds[i]));
         lk_future_t *future = futures != NULL ? &futures[i] : NULL;
         if (future != NULL)
             future->client = locked;
@@ -104,7 +99,7 @@ void lk_release_async(lk_hold_t *hold, lk_done_cb done, void *user_data)
     size_t i = 0;
     do {
         lk_hold_t *member = parts_of(&hold)[i];
-        locked = lk_client_switch(locked, client_of(member));
+        locked = lk_client_switch(locked, lk_hold_client(member));
         /* In a forked child there may be no engine yet to run the callback. */
         if (locked->state != LK_CLIENT_CLOSED)
             lk_client_engine(locked, LK_CLIENT_DRAINING);

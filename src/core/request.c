@@ -66,7 +66,7 @@ void lk_terms_clear(lk_terms_t *terms)
 
 void lk_extra_add_ticket(lk_extra_t *extra, const lk_hold_t *hold)
 {
-    lk_client_t *client = lk_lock_client(hold->lock);
+    lk_client_t *client = lk_hold_client(hold);
     lk_client_lock(client);
     const lk_claim_t *claim = lk_hold_claim(hold);
     if (claim != NULL) {

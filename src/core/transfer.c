@@ -78,7 +78,7 @@ lk_status_t lk_detach(lk_hold_t *hold, int64_t keep_ms, char receipt[LK_RECEIPT_
         receipt[0] = '\0';
     if (check_detach(hold, keep_ms) != LK_OK)
         return LK_INVALID;
-    lk_client_t *client = lk_lock_client(hold->lock);
+    lk_client_t *client = lk_hold_client(hold);
     lk_identity_t heir;
     lk_client_lock(client);
     lk_status_t status = lk_hold_state(hold, lk_now()) == LK_LOST ? LK_LOST : LK_OK;
@@ -90,6 +90,9 @@ lk_status_t lk_detach(lk_hold_t *hold, int64_t keep_ms, char receipt[LK_RECEIPT_
     if (status == LK_OK && (status = lk_identity_init(&heir)) == LK_OK) {
         status = transfer_away(hold, &heir, keep_ms, receipt);
         lk_client_lock(client);
+        if (status == LK_LOST && lk_hold_claim(hold) != NULL)
+            lk_report(client->engine, LK_EVENT_LOST, hold->lock, status, lk_now() - hold->began_at,
+                      lk_last_error());
         lk_hold_abandon(hold);
     } else {
         lk_hold_end(hold, NULL);

@@ -95,6 +95,15 @@ TEST_F(Observer, SeesAnOutageAndWhatItCosts)
     EXPECT_EQ(first(LK_EVENT_RECONNECTED).name, address);
 }
 
+TEST_F(Observer, SeesALossThatOnlyTheReleaseFinds)
+{
+    Hold hold(remote_lock, fixed_lease(600000));
+    ASSERT_TRUE(await_listeners(server, 1));
+    server.command("FLUSHALL");
+    EXPECT_STATUS(hold.release(), LK_LOST);
+    EXPECT_EQ(first(LK_EVENT_LOST).name, "stock");
+}
+
 TEST_F(Observer, SeesNothingOnceRemoved)
 {
     lk_observe(remote, nullptr, nullptr);

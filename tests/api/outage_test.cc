@@ -158,4 +158,19 @@ TEST_P(Outage, EndlessWaitOutlastsOneLongerThanItsPlace)
     EXPECT_STATUS(probe(lock), LK_TIMEOUT);
 }
 
+using Doubt = BehindProxy;
+
+TEST_F(Doubt, IsNotHiddenByAnUnlockThatHasALocalWaiter)
+{
+    Client wary(proxy.url("restart_grace_ms=1000"));
+    Lock wary_lock(wary, "stock");
+    Hold hold(wary_lock);
+    Pending next(wary_lock);
+    take_down();
+    ASSERT_TRUE(eventually([&] { return lk_hold_check(hold) == LK_UNAVAILABLE; }));
+    EXPECT_STATUS(hold.release(), LK_UNAVAILABLE);
+    heal();
+    EXPECT_OK(next.status());
+}
+
 } // namespace

@@ -20,7 +20,7 @@ enum Mode : uint8_t {
     WRITE
 };
 
-// One operation on the read/write lock "it".
+// One operation on a read/write lock.
 struct Op {
     lk_op_kind_t kind;
     uint64_t serial = 0;
@@ -29,6 +29,7 @@ struct Op {
     unsigned flags = 0;
     uint64_t stamp = 0;
     uint64_t old_serial = 0; // for a transfer
+    const char *name = "it";
 };
 
 struct Answer {
@@ -89,7 +90,7 @@ struct Calls : testing::Test {
         size_t run = 0;
         for (const Op &op : ops) {
             pack(packed, &run, op);
-            command += " latchkey:it";
+            command += std::string(" latchkey:") + op.name;
         }
         const Owned<redisContext, redisFree> link(test_server_connect(server));
         const std::unique_ptr<void, void (*)(void *)> reply(
@@ -172,6 +173,41 @@ TEST_F(Calls, AReleaseMayShareACallWithARefusedTry)
     EXPECT_EQ(answers.at(0).code, LK_BUSY);
     EXPECT_EQ(answers.at(1).code, LK_DONE);
     EXPECT_EQ(server.integer("DBSIZE"), 0);
+}
+
+TEST_F(Calls, ARunOfAcquiresThatNamesALockTwiceGrantsItOnce)
+{
+    const auto answers = batch({{LK_OP_ACQUIRE, 1, WRITE, 0, 0, 0, 0, "other"},
+                                {LK_OP_ACQUIRE, 2},
+                                {LK_OP_ACQUIRE, 3},
+                                {LK_OP_ACQUIRE, 4, WRITE, 0, 0, 0, 0, "last"}});
+    for (size_t i = 0; i < 4; i++)
+        EXPECT_EQ(answers.at(i).code, i == 2 ? LK_QUEUED : LK_DONE);
+    EXPECT_GT(answers.at(2).ticket, answers.at(1).ticket);
+    EXPECT_EQ(queue(server), "HW");
+    EXPECT_GT(server.integer("PTTL latchkey:other"), hour_ms / 2);
+}
+
+TEST_F(Calls, ARunOfReleasesFreesOnlyItsOwnClaimsAndServesTheirWaiters)
+{
+    for (const bool stranger_first : {true, false}) {
+        server.command("FLUSHALL");
+        const uint64_t ticket = batch({{LK_OP_ACQUIRE, 1, WRITE, 0, 0, 0, 0, "own"},
+                                       {LK_OP_ACQUIRE, 2, WRITE, 0, 0, 0, 0, "other"},
+                                       {LK_OP_ACQUIRE, 3},
+                                       {LK_OP_ACQUIRE, 4}})
+                                    .at(0)
+                                    .ticket;
+        const Op stranger = {LK_OP_RELEASE, 9, WRITE, ticket, LK_OP_HOLDING, 0, 0, "other"};
+        const Op awaited = {LK_OP_RELEASE, 3, WRITE, ticket, LK_OP_HOLDING};
+        const auto answers = batch({{LK_OP_RELEASE, 1, WRITE, ticket, LK_OP_HOLDING, 0, 0, "own"},
+                                    stranger_first ? stranger : awaited,
+                                    stranger_first ? awaited : stranger});
+        for (size_t i = 0; i < 3; i++)
+            EXPECT_EQ(answers.at(i).code, i == (stranger_first ? 1 : 2) ? LK_MISSING : LK_DONE);
+        EXPECT_EQ(queue(server, "own") + "," + queue(server, "other") + "," + queue(server),
+                  ",H,H");
+    }
 }
 
 TEST_F(Calls, DeadClaimsOfAnotherTypeAreNoMismatch)

@@ -44,6 +44,20 @@ TEST_F(Multi, HasAllOrNone)
     EXPECT_EQ(server.integer("DBSIZE"), 1);
 }
 
+TEST_F(Multi, AnnouncesTheLossOfAMemberThatTheThreadAlreadyHeld)
+{
+    Losses losses;
+    const lk_options_t brief = renewed(2 * short_lease_ms);
+    const lk_options_t watched = losses.watch(waiting(TEST_PATIENCE_MS));
+    ASSERT_OK(lk_lock_with(a, &brief));
+    ASSERT_OK(lk_lock_with(both, &watched));
+    server.command("DEL latchkey:a");
+    EXPECT_TRUE(losses.await());
+    EXPECT_STATUS(lk_unlock(both), LK_LOST);
+    EXPECT_STATUS(lk_unlock(a), LK_LOST);
+    EXPECT_EQ(losses.count, 1);
+}
+
 TEST_F(Multi, SpansTypesAndServersWithATokenForEachMember)
 {
     Server second;

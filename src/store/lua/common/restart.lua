@@ -40,7 +40,8 @@ local function be_born()
     -- once that is over it admits new claims.
     local calls = string.match(info, 'cmdstat_fcall:[^\r]*') or ''
     if info_number(calls, ':calls=(%d+)') > info_number(calls, ',failed_calls=(%d+)') then
-        life.restore_from = now - life.uptime - 1000
+        local second = math.floor(info_number(info, 'server_time_usec:(%d+)') / 1000000)
+        life.restore_from = second * 1000 - life.uptime
     end
 end
 
