@@ -83,6 +83,7 @@ struct Calls : testing::Test {
         lk_call_header_t header = {};
         header.client_id = identity.id;
         header.grace_ms = grace_ms;
+        header.keeps_ttl = true;
         header.wake_prefix = wake_prefix;
         header.op_count = ops.size();
         lk_wire_put_header(packed, &header);
