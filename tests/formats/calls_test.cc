@@ -83,7 +83,7 @@ struct Calls : testing::Test {
         lk_call_header_t header = {};
         header.client_id = identity.id;
         header.grace_ms = grace_ms;
-        header.keeps_ttl = true;
+        header.keeps_ttl = keeps_ttl;
         header.wake_prefix = wake_prefix;
         header.op_count = ops.size();
         lk_wire_put_header(packed, &header);
@@ -147,6 +147,7 @@ struct Calls : testing::Test {
     uint32_t capacity = 0;
     int64_t lease_ms = hour_ms;
     int64_t grace_ms = 0;
+    bool keeps_ttl = false;
     std::unique_ptr<lk_library_t, void (*)(void *)> library{nullptr, lk_library_free};
 };
 
@@ -178,6 +179,7 @@ TEST_F(Calls, AReleaseMayShareACallWithARefusedTry)
 
 TEST_F(Calls, ARunOfAcquiresThatNamesALockTwiceGrantsItOnce)
 {
+    keeps_ttl = true;
     const auto answers = batch({{LK_OP_ACQUIRE, 1, WRITE, 0, 0, 0, 0, "other"},
                                 {LK_OP_ACQUIRE, 2},
                                 {LK_OP_ACQUIRE, 3},

@@ -297,28 +297,35 @@ local function all_claims(lock)
     return claims
 end
 
+-- Claims that came in one call have consecutive tickets.
+local CALL_SPAN = 64
+
 -- The number that a claim with this ticket has or would have, and the claim if it is there. Tickets
--- follow the clock, so guessing by proportion lands close; every third guess halves the range.
+-- follow the clock, so guessing by proportion lands close; every fourth guess halves the range.
 local function locate(lock, ticket)
     local low, low_ticket, high, high_ticket = 0, nil, lock.count + 1, lock.last + 1
     local guess, guesses = ticket >= lock.last and lock.count or 1, 0
     while high - low > 1 do
         local raw = lock.bare or call('LINDEX', lock.key, position(lock, guess))
-        local claim = decode(raw)
-        local found = claim.ticket
+        local found = unpack_from('<d', raw, 5)
         if found == ticket then
-            return guess, claim
+            return guess, decode(raw)
         elseif found < ticket then
             low, low_ticket = guess, found
         else
             high, high_ticket = guess, found
         end
         guesses = guesses + 1
-        local share = 0.5
-        if low_ticket and guesses % 3 ~= 0 then
-            share = (ticket - low_ticket) / (high_ticket - low_ticket)
+        if guesses % 4 == 0 or not low_ticket then
+            guess = (low + high) / 2
+        elseif ticket - low_ticket < CALL_SPAN and ticket - low_ticket < high - low then
+            guess = low + (ticket - low_ticket)
+        elseif high_ticket - ticket < CALL_SPAN and high_ticket - ticket < high - low then
+            guess = high - (high_ticket - ticket)
+        else
+            guess = low + 0.5 + (high - low) * (ticket - low_ticket) / (high_ticket - low_ticket)
         end
-        guess = math.max(low + 1, math.min(high - 1, low + math.floor((high - low) * share + 0.5)))
+        guess = guess < low + 1 and low + 1 or guess > high - 1 and high - 1 or guess - guess % 1
     end
     return high
 end
