@@ -9,6 +9,7 @@
 #include <glib.h>
 #include <sched.h>
 #include <stdatomic.h>
+#include <string.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/timerfd.h>
@@ -373,7 +374,7 @@ lk_loop_t *lk_loop_new(pthread_mutex_t *mutex, lk_error_t *error)
     lk_list_init(&loop->tasks);
     lk_list_init(&loop->callers);
     if (!open_descriptors(loop))
-        lk_error_set(error, LK_UNAVAILABLE, "cannot open a descriptor: %s", g_strerror(errno));
+        lk_error_set(error, LK_UNAVAILABLE, "cannot open a descriptor: %s", strerror(errno));
     else if (lk_thread_start(&loop->thread, "latchkey-io", run_io_thread, loop, error) == LK_OK)
         return loop;
     lk_loop_free(loop);

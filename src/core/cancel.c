@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <glib.h>
 #include <stdatomic.h>
+#include <string.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
@@ -55,7 +56,7 @@ static bool open_bell(void)
 lk_cancel_t *lk_cancel_new(void)
 {
     if (bell < 0 && !open_bell()) {
-        lk_fail(LK_UNAVAILABLE, "cannot open a descriptor: %s", g_strerror(errno));
+        lk_fail(LK_UNAVAILABLE, "cannot open a descriptor: %s", strerror(errno));
         return NULL;
     }
     lk_cancel_t *cancel = g_new(lk_cancel_t, 1);

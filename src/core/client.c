@@ -5,6 +5,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <string.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
@@ -61,7 +62,7 @@ lk_status_t lk_client_new(const lk_config_t *config, lk_client_t **out)
     lk_status_t status = lk_tls_new(&client->settings, &client->tls, error);
     if (status == LK_OK && settings.callback_threads == 0 &&
         (client->callback_fd = new_callback_fd()) < 0)
-        status = lk_fail(LK_UNAVAILABLE, "cannot open a descriptor: %s", g_strerror(errno));
+        status = lk_fail(LK_UNAVAILABLE, "cannot open a descriptor: %s", strerror(errno));
     if (status != LK_OK) {
         free_parts(client);
         return status;

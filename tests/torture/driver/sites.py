@@ -188,7 +188,7 @@ class Sentinel(Site):
         return super().is_whole() and self.named() == {self.primaries[0].port}
 
     def fail_over(self, random: Random) -> str:
-        old, start = self.primaries[0], now()
+        old = self.primaries[0]
 
         def is_deposed() -> bool:
             return old.port not in self.named() and not self.replicas_of(old)
@@ -197,9 +197,6 @@ class Sentinel(Site):
             return "by " + self.take_out(old, random, is_deposed)
         wait_until(lambda: random.choice(self.sentinels).ask("SENTINEL", "FAILOVER", SERVICE))
         wait_until(is_deposed)
-        # A client that missed the announcement is content with the other replica's word.
-        if self.shape.replicas > 1:
-            self.history.breaches.append(Span(UNACKNOWLEDGED, start, now()))
         return "on request"
 
 
