@@ -282,17 +282,31 @@ static void drive(lk_loop_t *loop, lk_sleeper_t *sleeper)
     set_standby(loop, EPOLL_CTL_MOD, EPOLLIN);
 }
 
+void lk_loop_adopt(lk_loop_t *loop, lk_sleeper_t *sleeper, bool awaits_reply)
+{
+    sleeper->asleep = true;
+    sleeper->asleep_since = LK_NEVER;
+    if (sleeper->signalled) {
+        rouse(loop, sleeper);
+    } else if (awaits_reply) {
+        lk_list_append(&loop->callers, &sleeper->hook);
+        loop->caller_count++;
+    }
+}
+
+bool lk_loop_is_crowded(const lk_loop_t *loop)
+{
+    return loop->caller_count >= CROWD;
+}
+
 /* Called with the mutex, and returns without it. */
 static void sleep_until_roused(lk_loop_t *loop, lk_sleeper_t *sleeper, bool borrow)
 {
     sleeper->parking = (lk_parking_t){0};
     lk_parking_prepare(&sleeper->parking);
-    sleeper->asleep = true;
-    if (borrow) {
+    lk_loop_adopt(loop, sleeper, borrow);
+    if (borrow && !lk_loop_is_crowded(loop))
         sleeper->asleep_since = lk_now();
-        lk_list_append(&loop->callers, &sleeper->hook);
-        loop->caller_count++;
-    }
     lk_loop_unlock(loop);
     lk_park(&sleeper->parking);
 }
@@ -302,7 +316,7 @@ void lk_loop_wait(lk_loop_t *loop, lk_sleeper_t *sleeper, bool borrow)
     const int cancellation = forbid_cancellation();
     for (;;) {
         if (borrow && !sleeper->signalled && loop->borrower == NULL && !loop->stopping &&
-            loop->caller_count < CROWD)
+            !lk_loop_is_crowded(loop))
             drive(loop, sleeper);
         else
             run_tasks(loop);

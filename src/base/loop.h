@@ -73,6 +73,13 @@ typedef struct lk_sleeper {
  * else has, the caller runs the loop itself, which spares its reply a thread hop. */
 void lk_loop_wait(lk_loop_t *loop, lk_sleeper_t *sleeper, bool borrow);
 
+/* Takes charge of a sleeper whose thread has prepared its parking and parks without having waited.
+ * It is let go once it is signalled, which it may be already, and is never asked to borrow. */
+void lk_loop_adopt(lk_loop_t *loop, lk_sleeper_t *sleeper, bool awaits_reply);
+
+/* Whether so many callers await replies that none of them borrows the loop. */
+bool lk_loop_is_crowded(const lk_loop_t *loop);
+
 /* How long a lone borrower may poll before it sleeps. 0 at first. */
 void lk_loop_set_spin(lk_loop_t *loop, lk_time_t longest);
 

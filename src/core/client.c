@@ -22,6 +22,7 @@ static void in_child(lk_fork_guard_t *guard)
 {
     lk_client_t *client = LK_CONTAINER(guard, lk_client_t, fork_guard);
     client->forks++;
+    client->tray = NULL;
     if (client->engine != NULL) {
         lk_loop_abandon(client->engine->loop);
         client->engine->abandoned_before = abandoned_engines;

@@ -31,6 +31,10 @@ typedef struct lk_engine {
     lk_list_t calls;
     lk_list_t guard_waiters; /* futures that wait for a guarded write to end */
 
+    lk_task_t collection;  /* of the client's tray */
+    lk_timer_t tray_limit; /* runs while that is open */
+    lk_time_t tray_shut_until;
+
     GHashTable *cancellable; /* from each lk_cancel_t in use to a list of its requests */
     uint64_t cancellations_seen;
     lk_watch_t cancellations;
@@ -50,8 +54,9 @@ typedef enum lk_client_state {
 
 struct lk_client {
     pthread_mutex_t mutex;
-    atomic_size_t references; /* one while it is open, and one for each handle */
-    lk_settings_t settings;   /* never changes */
+    _Atomic(struct lk_errand *) tray; /* needs no mutex: see errand.h */
+    atomic_size_t references;         /* one while it is open, and one for each handle */
+    lk_settings_t settings;           /* never changes */
     struct lk_tls *tls;
     int callback_fd; /* -1 unless callbacks run in the application's loop */
     lk_fork_guard_t fork_guard;

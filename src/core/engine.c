@@ -1,4 +1,5 @@
 #include "core/claim.h"
+#include "core/errand.h"
 #include "core/events.h"
 #include "core/line.h"
 
@@ -37,6 +38,7 @@ static bool start(lk_engine_t *engine)
         .prompt = lk_claims_on_prompt,
         .seen = lk_claims_on_seen,
         .contact_replaced = lk_claims_on_contact_replaced,
+        .reply_due = lk_errands_on_reply_due,
         .connection = lk_events_on_connection,
     };
     lk_client_t *client = engine->client;
@@ -75,6 +77,7 @@ lk_engine_t *lk_engine_new(lk_client_t *client)
     lk_list_init(&engine->calls);
     lk_list_init(&engine->guard_waiters);
     lk_list_init(&engine->events);
+    lk_errands_init(engine);
     if (start(engine))
         return engine;
     lk_engine_free(engine);
@@ -83,6 +86,7 @@ lk_engine_t *lk_engine_new(lk_client_t *client)
 
 void lk_engine_free(lk_engine_t *engine)
 {
+    lk_errands_collect(engine);
     if (engine->store != NULL)
         engine->store->methods->free(engine->store);
     engine->store = NULL;

@@ -2,6 +2,7 @@
 
 #include "core/cancel.h"
 #include "core/cancellable.h"
+#include "core/errand.h"
 #include "core/hold.h"
 
 #define BURST (2 * LK_MILLISECOND)
@@ -368,6 +369,8 @@ void lk_line_join(lk_engine_t *engine, lk_request_t *request)
         probe.lock = request->lock;
         claim = g_hash_table_lookup(engine->lines, &probe);
     }
+    if (claim != NULL)
+        lk_errands_note_sharing(engine, now);
     if (claim != NULL && is_free(claim) && may_pass(claim, now)) {
         pass_to(claim, request, now);
         return;

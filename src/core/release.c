@@ -1,5 +1,7 @@
 #include "core/release.h"
 
+#include "core/errand.h"
+
 /* Keeps in `gravest` the result that says most: a loss, else the first failure. */
 static void merge_result(lk_future_t *gravest, lk_future_t *other)
 {
@@ -11,13 +13,22 @@ static void merge_result(lk_future_t *gravest, lk_future_t *other)
     g_clear_pointer(&other->message, g_free);
 }
 
+typedef struct release {
+    lk_future_t future;
+    lk_hold_t *hold;
+} release_t;
+
+static bool end_hold(lk_errand_t *errand)
+{
+    lk_hold_end(LK_CONTAINER(errand->future, release_t, future)->hold, errand->future);
+    return true;
+}
+
 static lk_status_t release_one(lk_hold_t *hold)
 {
-    lk_future_t future = {.client = lk_hold_client(hold)};
-    lk_client_lock(future.client);
-    lk_hold_end(hold, &future);
-    lk_future_await(&future);
-    return lk_future_take(&future);
+    release_t release = {.future.client = lk_hold_client(hold), .hold = hold};
+    lk_errand_run(&(lk_errand_t){.run = end_hold, .future = &release.future});
+    return lk_future_take(&release.future);
 }
 
 lk_status_t lk_release_all(lk_hold_t *const *holds, size_t count, lk_time_t give_up_at)

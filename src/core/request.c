@@ -1,6 +1,7 @@
 #include "core/request.h"
 
 #include "core/cancel.h"
+#include "core/errand.h"
 #include "core/hold.h"
 #include "core/line.h"
 #include "store/wire.h"
@@ -98,10 +99,14 @@ static lk_engine_t *engine_for(const lk_request_t *request)
     return status == LK_OK ? engine : NULL;
 }
 
-void lk_request_start(lk_request_t *request)
+static void reset(lk_request_t *request)
 {
     request->future = (lk_future_t){.client = request->future.client, .then = request->future.then};
     request->overdue = request->nudged = false;
+}
+
+static void begin(lk_request_t *request)
+{
     lk_engine_t *engine = engine_for(request);
     if (engine != NULL)
         lk_line_join(engine, request);
@@ -109,21 +114,45 @@ void lk_request_start(lk_request_t *request)
         lk_future_resolve(&request->future, lk_thread_error()->status, lk_last_error());
 }
 
-void lk_request_await(lk_request_t *request)
+void lk_request_start(lk_request_t *request)
+{
+    reset(request);
+    begin(request);
+}
+
+/* One who waits for another thread has no reply to read. */
+static bool awaits_reply(const lk_request_t *request)
+{
+    const lk_claim_t *claim = request->claim;
+    return claim != NULL && claim->line_length == 1 && claim->hold == NULL;
+}
+
+/* Without the mutex, once its sleeper has been signalled. */
+static void follow_nudges(lk_request_t *request)
 {
     lk_future_t *future = &request->future;
-    while (!future->resolved) {
-        /* One who waits for another thread has no reply to read. */
-        const bool borrow = request->claim->line_length == 1 && request->claim->hold == NULL;
-        lk_loop_wait(future->client->engine->loop, &future->sleeper, borrow);
-        if (!request->nudged)
-            return;
+    while (request->nudged) {
         lk_client_lock(future->client);
         future->sleeper = (lk_sleeper_t){0};
         if (!future->resolved)
             lk_line_on_nudged(request);
+        if (future->resolved) {
+            lk_client_unlock(future->client);
+            return;
+        }
+        lk_loop_wait(future->client->engine->loop, &future->sleeper, awaits_reply(request));
     }
-    lk_client_unlock(future->client);
+}
+
+void lk_request_await(lk_request_t *request)
+{
+    lk_future_t *future = &request->future;
+    if (future->resolved) {
+        lk_client_unlock(future->client);
+        return;
+    }
+    lk_loop_wait(future->client->engine->loop, &future->sleeper, awaits_reply(request));
+    follow_nudges(request);
 }
 
 bool lk_request_settle(lk_request_t *request)
@@ -156,14 +185,21 @@ bool lk_request_settle(lk_request_t *request)
     return true;
 }
 
+static bool run_errand(lk_errand_t *errand)
+{
+    lk_request_t *request = LK_CONTAINER(errand->future, lk_request_t, future);
+    begin(request);
+    return awaits_reply(request);
+}
+
 lk_status_t lk_request_run(lk_request_t *request)
 {
     lk_cancel_t *cancel = lk_cancel_ref(request->terms->options.cancel);
     lk_lock_ref(request->lock);
     do {
-        lk_client_lock(request->future.client);
-        lk_request_start(request);
-        lk_request_await(request);
+        reset(request);
+        lk_errand_run(&(lk_errand_t){.run = run_errand, .future = &request->future});
+        follow_nudges(request);
     } while (!lk_request_settle(request));
     lk_lock_free(request->lock);
     lk_cancel_free(cancel);

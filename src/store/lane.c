@@ -24,6 +24,12 @@ static lk_loop_t *loop_of(const lk_lane_t *lane)
     return lane->shard->redis->setup.loop;
 }
 
+static void tell_reply_due(const lk_lane_t *lane, bool due)
+{
+    const lk_store_setup_t *setup = &lane->shard->redis->setup;
+    setup->events->reply_due(setup->owner, due);
+}
+
 static bool has_work(const lk_lane_t *lane)
 {
     return !lk_list_is_empty(&lane->urgent) || !lk_list_is_empty(&lane->routine) ||
@@ -95,6 +101,7 @@ void lk_lane_send(lk_lane_t *lane, lk_command_t *command, size_t argc, const cha
 void lk_lane_command_done(lk_lane_t *lane)
 {
     lane->in_flight--;
+    tell_reply_due(lane, false);
     schedule(lane);
 }
 
@@ -232,6 +239,8 @@ static void send_batch(lk_lane_t *lane, bool was_idle)
         (was_idle && !lk_list_is_empty(&lane->unacknowledged)))
         send_wait(lane, batch);
     batch->last_command = lane->commands_sent;
+    if (lane->in_flight > 0 && lane->quickest < FAR_AWAY)
+        tell_reply_due(lane, true);
     if (lane->in_flight > 0 || has_work(lane))
         schedule(lane);
 }

@@ -97,6 +97,12 @@ static void on_contact_replaced(void *owner, const lk_contact_t *contact)
     lk_majorities_replace(((lk_member_t *)owner)->quorum);
 }
 
+static void on_reply_due(void *owner, bool due)
+{
+    const lk_quorum_t *quorum = ((lk_member_t *)owner)->quorum;
+    quorum->setup.events->reply_due(quorum->setup.owner, due);
+}
+
 static void on_connection(void *owner, const char *address, const lk_error_t *error)
 {
     lk_member_t *member = owner;
@@ -115,6 +121,7 @@ void lk_member_init(lk_quorum_t *quorum, size_t index, const lk_format_t *format
         .notice = on_notice,
         .seen = on_seen,
         .contact_replaced = on_contact_replaced,
+        .reply_due = on_reply_due,
         .connection = on_connection,
     };
     lk_member_t *member = &quorum->members[index];

@@ -50,6 +50,10 @@ typedef struct lk_store_events {
 
     void (*contact_replaced)(void *owner, const lk_contact_t *contact);
 
+    /* A batch has left for a server so near that what is submitted now would wait for its reply;
+     * or, with false, a reply has come. */
+    void (*reply_due)(void *owner, bool due);
+
     /* A connection was lost, with the cause, or is back, with NULL. */
     void (*connection)(void *owner, const char *address, const lk_error_t *error);
 } lk_store_events_t;
