@@ -261,8 +261,8 @@ void lk_loop_set_spin(lk_loop_t *loop, lk_time_t longest)
 static void drive(lk_loop_t *loop, lk_sleeper_t *sleeper)
 {
     loop->borrower = sleeper;
-    set_standby(loop, EPOLL_CTL_MOD, 0);
     run_tasks(loop);
+    set_standby(loop, EPOLL_CTL_MOD, 0); /* while the request is on its way */
     for (bool first = true; !sleeper->signalled; first = false) {
         struct epoll_event events[EVENTS_PER_TURN];
         const bool spins = first && loop->caller_count == 0;

@@ -13,7 +13,7 @@ enum {
 
 typedef struct call {
     lk_list_t hook;
-    lk_command_t asking;
+    lk_command_t prelude;
     lk_command_t command;
     lk_lane_t *lane;
     const lk_library_t *library;
@@ -175,12 +175,12 @@ static void on_reply(lk_command_t *command, const redisReply *reply, const lk_er
     lk_lane_command_done(lane);
 }
 
-/* If ASKING is refused, the call behind it is redirected or refused in its turn. */
-static void on_asking(lk_command_t *command, const redisReply *reply, const lk_error_t *failure)
+/* Its reply does not matter: if ASKING is refused, so is the call behind it. */
+static void on_prelude(lk_command_t *command, const redisReply *reply, const lk_error_t *failure)
 {
     (void)reply;
     (void)failure;
-    lk_lane_command_done(LK_CONTAINER(command, call_t, asking)->lane);
+    lk_lane_command_done(LK_CONTAINER(command, call_t, prelude)->lane);
 }
 
 static lk_locus_t locus_of(const lk_redis_t *redis, const lk_op_t *op)
@@ -323,6 +323,21 @@ static void place_second_keys(words_t *words, size_t first, const char *names)
     }
 }
 
+/* Redis writes last to the client that it first had something for. So before a release that is
+ * likely to wake another client, any reply at all has that one's message sent ahead of our own. */
+static void send_prelude(call_t *call)
+{
+    const lk_op_t *first = LK_CONTAINER(call->ops.next, lk_op_t, hook);
+    lk_shard_t *shard = call->lane->shard;
+    const char *word = first->asked_to != NULL ? "ASKING" : NULL;
+    if (word == NULL && first->kind == LK_OP_RELEASE && shard->contested) {
+        shard->contested = false;
+        word = "TIME";
+    }
+    if (word != NULL)
+        lk_lane_send(call->lane, &call->prelude, 1, &word, NULL);
+}
+
 static void transmit(call_t *call, bool *writes)
 {
     lk_lane_t *lane = call->lane;
@@ -350,11 +365,8 @@ static void transmit(call_t *call, bool *writes)
         if (stores_something_new(op))
             words.texts[FUNCTION] = call->library->grow;
         *writes |= needs_replicas(op);
-        if (op->asked_to != NULL) {
-            static const char *const asking[] = {"ASKING"};
-            lk_lane_send(lane, &call->asking, 1, asking, NULL);
-        }
     }
+    send_prelude(call);
     place_second_keys(&words, KEYS, redis->name->str);
     char key_count[8];
     words.lengths[KEY_COUNT] =
@@ -368,7 +380,7 @@ size_t lk_call_send(lk_lane_t *lane, lk_list_t *queue, size_t most, bool *writes
 {
     call_t *call = g_new(call_t, 1);
     *call = (call_t){
-        .asking.done = on_asking,
+        .prelude.done = on_prelude,
         .command.done = on_reply,
         .lane = lane,
         .sent_at = lane->batch_at,

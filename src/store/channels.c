@@ -124,6 +124,7 @@ static void on_push(void *owner, const redisReply *reply)
     if (is_message && has_channel_per_lock(redis)) {
         prompt_watchers(channel);
     } else if (is_message && payload->type == REDIS_REPLY_STRING) {
+        shard->contested = true;
         lk_cursor_t notices = {payload->str, (size_t)payload->len, false};
         lk_wire_notices(&notices, redis->setup.events, redis->setup.owner);
     } else if (strcmp(kind, in_dialect(redis, "ssubscribe")) == 0 &&

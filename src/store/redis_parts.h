@@ -100,6 +100,7 @@ typedef struct lk_shard {
 
     lk_link_t *subscriber;
     lk_list_t channels;
+    bool contested; /* another client has handed this one a lock since its last release */
 } lk_shard_t;
 
 /* redis.c */

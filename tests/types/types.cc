@@ -93,10 +93,11 @@ lk_options_t weighing(unsigned permits, int64_t wait_ms)
 std::string queue(const Server &server, const std::string &name)
 {
     return server.command("EVAL %s 1 latchkey:%s",
-                          "local states = {} "
+                          "local states, front = {}, 1 "
                           "for at, raw in ipairs(redis.call('LRANGE', KEYS[1], 0, -1)) do "
                           "local state = string.match(raw, '^LK1(.)') "
-                          "states[#states + 1] = at == 1 and state == 'W' and 'H' or state end "
+                          "front = state and front or struct.unpack('<I4', raw, 22) "
+                          "states[#states + 1] = at <= front and state == 'W' and 'H' or state end "
                           "return table.concat(states)",
                           name.c_str());
 }

@@ -10,8 +10,8 @@
 -- These numbers are those of store/op.h and store/wire.h.
 local HELLO, ACQUIRE, RENEW, RELEASE = 1, 2, 3, 4
 local INSPECT, FORCE, SWEEP, SCAN, INFO = 5, 6, 7, 8, 9
-local DONE, BUSY, MISSING, LATER, MISMATCH, DENIED, FAULT = 0, 2, 3, 4, 5, 9, 10
-local RESENT = 2
+local DONE, BUSY, MISSING, LATER, MISMATCH, INVALID, DENIED, FAULT = 0, 2, 3, 4, 5, 7, 9, 10
+local TRY, RESENT = 1, 2
 
 -- A claim's description, the `body` of an operation (store/wire.h). A release sends the id alone.
 local TERMS, ID_FROM, ID_TO = '<BHI4I4Bd', 21, 56

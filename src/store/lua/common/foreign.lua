@@ -1,7 +1,6 @@
 -- What the formats of other libraries share: a lease is a TTL, and an owner is some text. Their
 -- keys may lie among the application's own.
 
-local TRY = 1
 local NO_KEY, NO_TTL = -2, -1 -- from PTTL
 local OWNER_MAX = 256
 

@@ -63,7 +63,7 @@ end
 
 local function judge_grace(grace, lease)
     if grace <= life.outlived_grace then
-        life.closed_for, life.restoring = 0, false
+        life.closed_for, life.restoring = 0, false -- the last caller's was longer
         return
     elseif not life.stamp then
         be_born()

@@ -31,6 +31,38 @@ local function pack_answer(ok, code, ticket, wait, reaps, text)
     return text and head .. text or head
 end
 
+-- How many operations follow, and their kind, flags, number of keys, lease, place and stamp.
+local RUN = '<HBBBddd'
+local RUN_OF_ONE = RUN .. OPERATION
+
+local function serve_runs(keys, batch, at)
+    local answers, answered, next_key = {}, 0, 1
+    while at <= #batch do
+        local left, kind, flags, key_count, lease, place, stamp
+        left, kind, flags, key_count, lease, place, stamp, at = unpack_from(RUN, batch, at)
+        if left > 1 and shortcuts[kind] then
+            local ok, stop, after, ticket =
+                protect(shortcuts[kind], keys, next_key, next_key + left - 1, batch, at, lease)
+            if not ok then
+                flags = bit.bor(flags, RESENT)
+            elseif stop > next_key then
+                answers[answered + 1] = pack_answer(true, DONE, ticket)
+                answers[answered + 2] = stop - next_key - 1
+                answered, left, next_key, at = answered + 2, left - (stop - next_key), stop, after
+            end
+        end
+        for index = answered + 1, answered + left do
+            local ticket, body, extra
+            ticket, body, extra, at = unpack_from(OPERATION, batch, at)
+            answers[index] = pack_answer(protect(handlers[kind], keys[next_key], flags, ticket,
+                lease, place, body, extra, stamp, keys[next_key + 1]))
+            next_key = next_key + key_count
+        end
+        answered = answered + left
+    end
+    return answers
+end
+
 local function serve(keys, args)
     if not call then
         call, pack, unpack_from = redis.call, struct.pack, struct.unpack
@@ -61,7 +93,9 @@ local function serve(keys, args)
     if not life.stamp and #keys == 0 and cluster_is_down() then
         return redis.error_reply('CLUSTERDOWN this node takes no keys yet')
     end
-    judge_grace(grace, watchdog)
+    if grace > life.outlived_grace or life.closed_for > 0 then
+        judge_grace(grace, watchdog)
+    end
     if life.sharded and grace > 0 then
         look_for_migration()
     end
@@ -72,31 +106,14 @@ local function serve(keys, args)
     end
     unfinished = true
 
-    local answers, answer, answered, next_key = count > 1 and {}, nil, 0, 1
-    while at <= #batch do
-        local left, kind, flags, key_count, lease, place, stamp
-        left, kind, flags, key_count, lease, place, stamp, at = unpack_from('<HBBBddd', batch, at)
-        if left > 1 and shortcuts[kind] then
-            local ok, stop, after, ticket =
-                protect(shortcuts[kind], keys, next_key, next_key + left - 1, batch, at, lease)
-            if not ok then
-                flags = bit.bor(flags, RESENT)
-            elseif stop > next_key then
-                answers[answered + 1], answers[answered + 2] =
-                    pack_answer(true, DONE, ticket), stop - next_key - 1
-                answered, left, next_key, at = answered + 2, left - (stop - next_key), stop, after
-            end
-        end
-        for _ = 1, left do
-            local ticket, body, extra
-            ticket, body, extra, at = unpack_from(OPERATION, batch, at)
-            answer = pack_answer(protect(handlers[kind], keys[next_key], flags, ticket, lease,
-                place, body, extra, stamp, keys[next_key + 1]))
-            answered, next_key = answered + 1, next_key + key_count
-            if answers then
-                answers[answered] = answer
-            end
-        end
+    local answers, answer
+    if count > 1 then
+        answers = serve_runs(keys, batch, at)
+    else
+        local _, kind, flags, _, lease, place, stamp, ticket, body, extra =
+            unpack_from(RUN_OF_ONE, batch, at)
+        answer = pack_answer(protect(handlers[kind], keys[1], flags, ticket, lease, place, body,
+            extra, stamp, keys[2]))
     end
 
     -- The reply is the answers, in an array unless there is one alone, and then any news. A number
@@ -105,7 +122,7 @@ local function serve(keys, args)
     unfinished = false
     if notices or known_stamp ~= life.stamp then
         answers = answers or { answer }
-        answers[answered + 1] = pack('<d', life.stamp) .. (notices or '')
+        answers[#answers + 1] = pack('<d', life.stamp) .. (notices or '')
     end
     return answers or answer
 end

@@ -32,6 +32,9 @@ handlers[INSPECT] = function(key, _, after)
         lock = lock or read_lock(key, first)
         local from = after == 0 and 1 or locate(lock, after + 1)
         raws = claims_between(lock, from, from + claims_left - 1)
+        for index = 1, math.min(#raws, lock.front - from) do
+            raws[index] = sub(raws[index], 4, 4) == 'W' and as_held(raws[index]) or raws[index]
+        end
         if #raws > 0 and from + #raws <= lock.count then
             resume = decode(raws[#raws]).ticket
         end

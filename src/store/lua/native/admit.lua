@@ -19,8 +19,8 @@ local function must_wait(lock, claim)
     end
     local counts, mode_bit = lock.counts, 2 ^ claim.mode
     for at = 1, #counts, COUNTS_PER_MODE do
-        local present = counts[at + HOLDERS] + counts[at + WAITERS] > 0
-        blocked = blocked or (present and band(counts[at], mode_bit) ~= 0)
+        blocked = blocked or (counts[at] % (2 * mode_bit) >= mode_bit
+            and counts[at + HOLDERS] + counts[at + WAITERS] > 0)
     end
     return blocked
 end
@@ -77,10 +77,15 @@ local function grant(lock, index, claim)
         lock.unsettled = 1
         return false
     end
-    tally(lock, claim, -1)
+    local counts, at = lock.counts, claim.mode * COUNTS_PER_MODE + 1
+    counts[at + WAITERS], counts[at + HOLDERS] = counts[at + WAITERS] - 1, counts[at + HOLDERS] + 1
+    lock.waiting, lock.held_weight = lock.waiting - 1, lock.held_weight + claim.weight
     claim.state = HELD
-    tally(lock, claim, 1)
-    call('LSET', lock.key, position(lock, index), as_held(claim.raw))
+    if index == lock.front then
+        lock.front = index + 1
+    else
+        call('LSET', lock.key, position(lock, index), as_held(claim.raw))
+    end
     notify_owner(GRANTED, claim, reaps_here(lock))
     return true
 end

@@ -2,8 +2,8 @@
 -- sent, and the receipt of its last guarded write. doc/protocol.md has the layout.
 
 local TRANSFER, GUARD, ARM, COUNT, AWAIT = 10, 11, 12, 13, 14
-local QUEUED, DEADLOCK, INVALID, LOST = 1, 6, 7, 8
-local TRY, HOLDING, IN_DOUBT = 1, 4, 32
+local QUEUED, DEADLOCK, LOST = 1, 6, 8
+local HOLDING, IN_DOUBT = 4, 32
 
 local HEAD_SIZE = 22
 local WAITING, PUT_BACK, DOUBTFUL = 87, 80, 68 -- 'W', 'P', and 'D': put back by a holder in doubt
@@ -26,8 +26,11 @@ local function new_claim(raw, state, ticket, deadline, size, mode, conflicts, we
     return claim
 end
 
-local function decode(raw)
-    return new_claim(raw, unpack_from('<BddHBHI4', raw, 4))
+-- `granted` if its place in the list says so, whatever its state does.
+local function decode(raw, granted)
+    local state, ticket, deadline, size, mode, conflicts, weight = unpack_from('<BddHBHI4', raw, 4)
+    return new_claim(raw, granted and state == WAITING and HELD or state, ticket, deadline, size,
+        mode, conflicts, weight)
 end
 
 local function as_held(raw)

@@ -2,8 +2,9 @@
 -- what keeps an operation's cost apart from the list's length. A lock is read once a call and its
 -- summary is written once, at the end.
 --
--- A *line* needs no summary: it is one claim, or a few that all exclude one another, and the first
--- holds whatever its state says. line.lua serves the commonest operations on it directly.
+-- The claims before the summary's `front` hold whatever their state says, so granting in order
+-- rewrites none. A *line* needs no summary: it is one claim, or a few that all exclude one another,
+-- of which the first holds. line.lua serves the commonest operations on it directly.
 
 local SUMMARY_MAGIC, SUMMARY, SUMMARY_MODE = 'LQ1', '<c3dI4BBI4I4dI4ddddI4I4ddB', 'HI4I4'
 local FOR_EVER = 2 ^ 53
@@ -34,19 +35,21 @@ local function expire(key, deadline, ...)
 end
 
 -- Redis formats a number argument as a float, which costs as much as the command.
-local POSITIONS = { [0] = '0', '1', '2', '3', '4', '5', '6', '7', '8' }
+local positions = {}
 
 local function position(lock, index)
     if lock.bare then
         return '0'
     elseif index == lock.count then
         return '-1'
+    elseif index <= SHORT_LINE and not positions[index] then
+        positions[index] = digits(index)
     end
-    return POSITIONS[index] or index
+    return positions[index] or index
 end
 
 local function claim_at(lock, index)
-    return decode(lock.bare or call('LINDEX', lock.key, position(lock, index)))
+    return decode(lock.bare or call('LINDEX', lock.key, position(lock, index)), index < lock.front)
 end
 
 -- For each mode in turn, `counts` has its conflicts, how many claims hold it and how many wait.
@@ -126,19 +129,14 @@ local function summarise(key)
         sweep_next = 1, sweep_earliest = FOR_EVER, swept_at = 0, counts = {},
     }
     take_type(lock, raws[1])
-    local stale = unpack_from('B', raws[1], 4) == WAITING
-    raws[1] = stale and as_held(raws[1]) or raws[1]
-    for _, raw in ipairs(raws) do
+    for index, raw in ipairs(raws) do
         if find(raw, CLAIM_MAGIC, 1, true) ~= 1 then
             error(FOREIGN_LIST)
         end
-        local claim = decode(raw)
+        local claim = decode(raw, index == 1)
         tally(lock, claim, 1)
         lock.last, lock.earliest = claim.ticket, math.min(lock.earliest, claim.deadline)
         lock.latest = math.max(lock.latest, claim.deadline)
-    end
-    if stale then
-        call('LSET', key, '0', raws[1])
     end
     if #raws == 1 then
         lock.bare = raws[1]
@@ -215,7 +213,7 @@ end
 
 -- Stores `raw` in place of the claim at `index`, and returns it decoded.
 local function replace(lock, index, old, raw)
-    local new = decode(raw)
+    local new = decode(raw, index < lock.front)
     call('LSET', lock.key, position(lock, index), raw)
     lock.bare = lock.bare and raw
     if lock.tickets then
@@ -292,7 +290,7 @@ end
 local function all_claims(lock)
     local claims = claims_between(lock, 1, lock.count)
     for index = 1, #claims do
-        claims[index] = decode(claims[index])
+        claims[index] = decode(claims[index], index < lock.front)
     end
     return claims
 end
@@ -309,7 +307,7 @@ local function locate(lock, ticket)
         local raw = lock.bare or call('LINDEX', lock.key, position(lock, guess))
         local found = unpack_from('<d', raw, 5)
         if found == ticket then
-            return guess, decode(raw)
+            return guess, decode(raw, guess < lock.front)
         elseif found < ticket then
             low, low_ticket = guess, found
         else

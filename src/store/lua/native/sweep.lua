@@ -16,7 +16,7 @@ local function remove_where(lock, from, raws, doomed)
             if not lock.bare then
                 call('LSET', lock.key, index, '')
             end
-            forget(lock, index, decode(raws[offset]))
+            forget(lock, index, decode(raws[offset], index < lock.front))
             removed = removed + 1
         end
     end

@@ -4,7 +4,6 @@
 -- A body's second byte, the modes that it conflicts with, tells the three kinds of claim apart.
 local EXCLUSIVE, READ, WRITE = 1, 2, 3
 local TOKEN_MAX = 2 ^ 53 - 1
-local INVALID = 7 -- as in store/wire.h
 
 -- The hash's mode, which only a read/write lock has, and what this id holds in it, if anything.
 local function look_up(key, id)
