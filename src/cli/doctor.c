@@ -162,7 +162,7 @@ static void check_replicas(exam_t *exam)
         online++;
     if (online < count)
         find(exam, "replicas", WARNING,
-             "Grants may stall, since they wait for a majority. Check the replicas' logs.",
+             "Grants may stall, since they wait for replicas. Check the replicas' logs.",
              "only %" PRId64 " of %" PRId64 " are online", online, count);
     else if (count > 0 && !exam->server->waits_for_replicas)
         find(exam, "replicas", WARNING,

@@ -15,7 +15,7 @@ typedef struct lk_kind {
 } lk_kind_t;
 
 typedef struct lk_subject {
-    const lk_kind_t *kind; /* NULL where no claim is described, as for a latch or an inspection */
+    const lk_kind_t *kind; /* NULL where no claim is described, as for an inspection */
     const char *name;
     const char *arg;
     uint32_t capacity;

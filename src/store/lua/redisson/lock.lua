@@ -54,9 +54,9 @@ handlers[ACQUIRE] = function(key, flags, _, lease, _, body, _, _, counter)
     if wanted == READ and select(4, unpack_from(TERMS, body)) > 0 then
         return INVALID, 0, 0, 0, 'format=redisson cannot limit the number of readers'
     elseif ttl == NO_KEY then
-        local pause = pause_before(key, flags)
-        if pause then
-            return LATER, 0, pause
+        local refusal, pause = pause_before(key, flags)
+        if refusal then
+            return refusal, 0, pause
         end
         local token = wanted == EXCLUSIVE and next_token(counter) or 0
         create(key, id, wanted, lease)
@@ -73,6 +73,9 @@ handlers[ACQUIRE] = function(key, flags, _, lease, _, body, _, _, counter)
         keep_reader(key, id, lease)
         call('HSET', key, id, '1')
         return DONE
+    end
+    if band(flags, TRY) == 0 then
+        note_refusal(key)
     end
     return busy(ttl, lease)
 end

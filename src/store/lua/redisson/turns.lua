@@ -1,6 +1,8 @@
 -- Taking turns. A freed lock goes to whoever asks first, and that is never a waiter that a JVM has
 -- to wake. So once Latchkey's clients have kept a lock for a while with someone listening for it,
--- they all stand back for a moment. This is only courtesy, so it lives in the library's memory.
+-- they all stand back for a moment. Nor is it often one of Latchkey's own waiters, so a client that
+-- frees a lock which another was refused lets that one go first. This is only courtesy, so it lives
+-- in the library's memory.
 
 local RUN_MS, SHORTEST_PAUSE_MS, LONGEST_PAUSE_MS = 8, 2, 8
 local IDLE_MS = 50 -- free for so long, a lock was not being kept from anyone
@@ -8,16 +10,25 @@ local RUNS_MAX = 4096
 
 local runs, run_count = {}, 0
 
-local function note_awaited_release(key)
-    local run = runs[key]
-    if not run then
+local function run_of(key)
+    if not runs[key] then
         if run_count == RUNS_MAX then
             runs, run_count = {}, 0
         end
-        run = { since = now }
-        runs[key], run_count = run, run_count + 1
+        runs[key], run_count = {}, run_count + 1
     end
-    run.released_at = now
+    return runs[key]
+end
+
+local function note_refusal(key)
+    local run = run_of(key)
+    run.refused = (run.refused and run.refused ~= sender) or sender -- true for several clients
+end
+
+local function note_awaited_release(key)
+    local run = run_of(key)
+    run.since, run.released_at = run.since or now, now
+    run.yielder, run.refused = run.refused and run.refused ~= sender and sender, nil
     if now - run.since >= RUN_MS then
         local pause = math.floor((now - run.since) / 4)
         run.since = now + math.max(SHORTEST_PAUSE_MS, math.min(pause, LONGEST_PAUSE_MS))
@@ -25,10 +36,11 @@ local function note_awaited_release(key)
     end
 end
 
--- How long the caller has to leave a free lock to others, or nil. Whoever had it last comes last.
+-- LATER or BUSY if the caller has to leave a free lock to others, and for how long. Whoever had it
+-- last comes last.
 local function pause_before(key, flags)
     local run = runs[key]
-    if not run or band(flags, TRY) ~= 0 then
+    if not run or not run.since or band(flags, TRY) ~= 0 then
         return nil
     end
     local clock_went_back = run.since > now + LONGEST_PAUSE_MS
@@ -37,7 +49,12 @@ local function pause_before(key, flags)
         return nil
     end
     local pause = run.since - now + (run.ended_by == sender and 1 or 0)
-    return pause > 0 and pause or nil
+    if pause > 0 then
+        return LATER, pause
+    elseif run.yielder == sender and now < run.released_at + SHORTEST_PAUSE_MS then
+        run.refused = sender
+        return BUSY, SHORTEST_PAUSE_MS
+    end
 end
 
 local function free(key, channel, message)
