@@ -118,7 +118,7 @@ static char *take_words(lk_cursor_t *cursor)
 static lk_status_t check_shard(lk_client_t *client, size_t shard, const char *prefix,
                                rights_t *rights)
 {
-    g_autofree char *key = g_strconcat(prefix, *prefix != '\0' ? "sample" : "", NULL);
+    g_autofree char *key = lk_sample_key(prefix);
     lk_call_t call = {0};
     lk_status_t status = lk_ask_shard(client, shard, LK_OP_HELLO, key, strlen(key), &call);
     g_clear_pointer(&call.text, g_free);
@@ -184,8 +184,7 @@ lk_status_t lk_examine(lk_client_t *client, lk_server_cb each, void *user_data)
             .address = lk_address_text(&tour.addresses[shard], address),
             .status = check_shard(client, shard, tour.prefix, &rights),
             .round_trip_us = -1,
-            .survives_restart =
-                lk_format_of(settings->format)->survives_restart && settings->restart_grace_ms > 0,
+            .survives_restart = lk_format_grace_ms(lk_format_of(settings->format), settings) > 0,
             .waits_for_replicas = settings->replica_acks != 0,
         };
         const lk_error_t verdict = *lk_thread_error();

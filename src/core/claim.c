@@ -108,6 +108,15 @@ lk_status_t lk_claim_check(const lk_claim_t *claim, lk_time_t now)
     return now < claim->contact->sure_until ? LK_OK : LK_UNAVAILABLE;
 }
 
+void lk_claim_sign(const lk_claim_t *claim, lk_op_t *op)
+{
+    op->ticket = claim->life.ticket;
+    if (claim->contact != NULL) {
+        op->stamp = claim->contact->stamp;
+        op->doubt_at = claim->contact->sure_until;
+    }
+}
+
 lk_op_t *lk_claim_op(const lk_claim_t *claim, lk_op_kind_t kind, const void *extra,
                      size_t extra_length)
 {
@@ -120,11 +129,7 @@ lk_op_t *lk_claim_op(const lk_claim_t *claim, lk_op_kind_t kind, const void *ext
     lk_subject_t subject = claim->lock->subject;
     subject.mode = claim->mode;
     lk_op_t *op = lk_op_new(engine->store, kind, &subject, &claimant, extra, extra_length);
-    op->ticket = claim->life.ticket;
-    if (claim->contact != NULL) {
-        op->stamp = claim->contact->stamp;
-        op->doubt_at = claim->contact->sure_until;
-    }
+    lk_claim_sign(claim, op);
     return op;
 }
 

@@ -60,7 +60,10 @@ lk_status_t lk_claim_check(const lk_claim_t *claim, lk_time_t now);
 /* Until when lk_claim_check() is certain to say LK_OK, short of bad news. */
 lk_time_t lk_claim_sure_until(const lk_claim_t *claim);
 
-/* An operation on the claim as it now stands, with its ticket and stamp. */
+/* Gives an operation the claim's ticket, and the contact that it rests on. */
+void lk_claim_sign(const lk_claim_t *claim, lk_op_t *op);
+
+/* An operation on the claim as it now stands, signed. */
 lk_op_t *lk_claim_op(const lk_claim_t *claim, lk_op_kind_t kind, const void *extra,
                      size_t extra_length);
 

@@ -12,11 +12,10 @@ static lk_status_t greet_shards(lk_client_t *client, size_t count, lk_time_t dea
     g_autofree lk_call_t *calls = g_new(lk_call_t, count);
     lk_client_lock(client);
     lk_engine_t *engine = client->engine;
-    g_autofree char *sample_key = g_strconcat(engine->store->prefix, "sample", NULL);
+    g_autofree char *sample_key = lk_sample_key(engine->store->prefix);
     for (size_t i = 0; i < count; i++) {
-        /* With no prefix the user's rights may cover only some names, and we cannot guess one. */
-        const size_t length = engine->store->prefix_length > 0 ? strlen(sample_key) : 0;
-        lk_op_t *op = lk_op_new(engine->store, LK_OP_HELLO, NULL, NULL, sample_key, length);
+        lk_op_t *op =
+            lk_op_new(engine->store, LK_OP_HELLO, NULL, NULL, sample_key, strlen(sample_key));
         op->shard = i;
         op->deadline = deadline;
         lk_call_start(engine, &calls[i], op);

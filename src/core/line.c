@@ -299,7 +299,7 @@ void lk_line_on_failure(lk_claim_t *claim, const lk_answer_t *answer)
         lk_line_fail_all(claim, LK_LOST, "the receipt has been used, or its claim has run out");
         return;
     }
-    head_of(claim)->waits_indirectly = answer->ticket == 2;
+    head_of(claim)->waits_indirectly = answer->ticket == LK_DEADLOCK_THROUGH_WAITERS;
     lk_line_fail_all(claim, answer->error->status, answer->error->message);
 }
 

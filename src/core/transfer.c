@@ -57,9 +57,7 @@ static lk_status_t transfer_away(lk_hold_t *hold, lk_identity_t *heir, int64_t k
     lk_wire_id(new_id, &claimant);
 
     lk_op_t *op = lk_op_new(engine->store, LK_OP_TRANSFER, &subject, &claimant, old_id, LK_ID_SIZE);
-    op->ticket = claim->life.ticket;
-    op->stamp = claim->contact->stamp;
-    op->doubt_at = claim->contact->sure_until;
+    lk_claim_sign(claim, op);
     op->lease_ms = keep_ms;
     lk_hold_mute(hold);
     lk_call_t call;

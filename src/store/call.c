@@ -265,20 +265,18 @@ static void pack_header(const call_t *call)
     if (redis->format->wake_prefix != NULL)
         redis->format->wake_prefix(&locus, redis->name);
     g_string_truncate(redis->packed, 0);
-    lk_wire_put_header(
-        redis->packed,
-        &(lk_call_header_t){
-            .client_id = redis->setup.identity->id,
-            .generation = redis->generation,
-            .highest_ticket = redis->store.highest_ticket,
-            .grace_ms = redis->format->survives_restart ? settings->restart_grace_ms : 0,
-            .watchdog_ms = settings->watchdog_ms,
-            .stamp = call->stamp,
-            .keeps_ttl = shard->keeps_ttl,
-            .brief = call->brief,
-            .wake_prefix = redis->name,
-            .op_count = call->op_count,
-        });
+    lk_wire_put_header(redis->packed, &(lk_call_header_t){
+                                          .client_id = redis->setup.identity->id,
+                                          .generation = redis->generation,
+                                          .highest_ticket = redis->store.highest_ticket,
+                                          .grace_ms = lk_format_grace_ms(redis->format, settings),
+                                          .watchdog_ms = settings->watchdog_ms,
+                                          .stamp = call->stamp,
+                                          .keeps_ttl = shard->keeps_ttl,
+                                          .brief = call->brief,
+                                          .wake_prefix = redis->name,
+                                          .op_count = call->op_count,
+                                      });
 }
 
 typedef struct words {

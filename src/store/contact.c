@@ -10,11 +10,9 @@ typedef struct entry {
     bool pinging;
 } entry_t;
 
-/* 0 where a restart cannot be survived, and so holds are never in doubt. */
 static int64_t grace_ms(const lk_shard_t *shard)
 {
-    const lk_redis_t *redis = shard->redis;
-    return redis->format->survives_restart ? redis->setup.settings->restart_grace_ms : 0;
+    return lk_format_grace_ms(shard->redis->format, shard->redis->setup.settings);
 }
 
 static bool is_in_use(const entry_t *entry)

@@ -17,3 +17,8 @@ bool lk_kind_is_mutex(const lk_kind_t *kind)
     return strcmp(kind->name, "mutex") == 0 && kind->mode_count == 1 && kind->conflicts[0] == 1 &&
            kind->rule == NULL;
 }
+
+int64_t lk_format_grace_ms(const lk_format_t *format, const lk_settings_t *settings)
+{
+    return format->survives_restart ? settings->restart_grace_ms : 0;
+}

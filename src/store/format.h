@@ -53,4 +53,7 @@ extern const lk_format_t lk_native_format;
 extern const lk_format_t lk_plain_format;
 extern const lk_format_t lk_redisson_format;
 
+/* 0 where a restart cannot be survived, and so holds are never in doubt. */
+int64_t lk_format_grace_ms(const lk_format_t *format, const lk_settings_t *settings);
+
 #endif

@@ -157,7 +157,7 @@ static void on_wait(lk_command_t *command, const redisReply *reply, const lk_err
     lk_error_t error;
     if (reply->type == REDIS_REPLY_INTEGER && reply->integer >= shard->node->acks) {
         const lk_op_t *last = LK_CONTAINER(lane->unacknowledged.prev, lk_op_t, hook);
-        lk_shard_forget_releases(shard, last->held_answer->sent_at);
+        lk_releases_forget(shard, last->held_answer->sent_at);
         while ((hook = lk_list_pop(&lane->unacknowledged)) != NULL) {
             lk_op_t *op = LK_CONTAINER(hook, lk_op_t, hook);
             lk_redis_answer(op, op->held_answer);

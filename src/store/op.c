@@ -54,6 +54,11 @@ lk_op_t *lk_op_new(const lk_store_t *store, lk_op_kind_t kind, const lk_subject_
     return op;
 }
 
+char *lk_sample_key(const char *prefix)
+{
+    return g_strconcat(prefix, *prefix != '\0' ? "sample" : "", NULL);
+}
+
 void lk_op_free(lk_op_t *op)
 {
     if (op->held_answer != NULL)

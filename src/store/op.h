@@ -56,6 +56,12 @@ typedef enum lk_outcome {
     LK_FAILED
 } lk_outcome_t;
 
+/* The ticket of an answer that fails with LK_DEADLOCK. */
+typedef enum lk_deadlock {
+    LK_DEADLOCK_DIRECT = 1,
+    LK_DEADLOCK_THROUGH_WAITERS = 2
+} lk_deadlock_t;
+
 typedef struct lk_answer {
     lk_outcome_t outcome;
     bool uncertain; /* some attempt may have run without its answer being this one */
@@ -68,6 +74,14 @@ typedef struct lk_answer {
     size_t text_length;
     const lk_error_t *error; /* if it failed */
 } lk_answer_t;
+
+typedef enum __attribute__((packed)) lk_stage {
+    LK_STAGE_UNROUTED,
+    LK_STAGE_QUEUED,
+    LK_STAGE_SENT,
+    LK_STAGE_UNACKNOWLEDGED,
+    LK_STAGE_PAUSED
+} lk_stage_t;
 
 typedef struct lk_op {
     lk_op_kind_t kind;
@@ -101,7 +115,8 @@ typedef struct lk_op {
     struct lk_node *asked_to;
     lk_answer_t *held_answer;
     lk_error_t *trouble;
-    uint8_t stage;
+    lk_time_t released_at;
+    lk_stage_t stage;
     uint8_t attempts;
     bool alone;
     bool finished;
@@ -114,6 +129,10 @@ typedef struct lk_op {
  * passed here is referred to afterwards but the subject's kind. */
 lk_op_t *lk_op_new(const struct lk_store *store, lk_op_kind_t kind, const lk_subject_t *subject,
                    const lk_claimant_t *claimant, const void *extra, size_t extra_length);
+
+/* A key that a lock could have, by which LK_OP_HELLO and LK_OP_INFO check rights. Empty with no
+ * prefix, since the rights may then cover only some names. Free it with g_free(). */
+char *lk_sample_key(const char *prefix);
 
 /* For an operation that is not with a store. */
 void lk_op_free(lk_op_t *op);

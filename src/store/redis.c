@@ -56,7 +56,7 @@ void lk_redis_answer(lk_op_t *op, const lk_answer_t *answer)
     lk_list_remove(&op->hook);
     report(op, answer);
     if (op->kind == LK_OP_RELEASE && answer->outcome == LK_DONE && op->lane->shard->node->acks > 0)
-        lk_shard_keep_release(op->lane->shard, op, lk_now());
+        lk_releases_keep(op->lane->shard, op, lk_now());
     else
         lk_op_free(op);
 }

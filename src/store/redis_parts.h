@@ -5,6 +5,7 @@
  * lane.c      one connection: the batch in flight, loading functions, waiting for replicas
  * call.c      one FCALL: packing operations and acting on their answers
  * contact.c   evidence that a server has not restarted, and the pings that keep it fresh
+ * releases.c  releases that a failover could still undo
  * channels.c  subscriptions
  */
 #ifndef LK_STORE_REDIS_PARTS_H
@@ -36,14 +37,6 @@ typedef struct lk_redis {
     GString *packed; /* scratch */
     GString *name;   /* scratch */
 } lk_redis_t;
-
-typedef enum lk_stage {
-    LK_STAGE_UNROUTED,
-    LK_STAGE_QUEUED,
-    LK_STAGE_SENT,
-    LK_STAGE_UNACKNOWLEDGED,
-    LK_STAGE_PAUSED
-} lk_stage_t;
 
 #define LK_BATCHES_IN_FLIGHT 16
 
@@ -123,8 +116,11 @@ void lk_shard_survey_if_due(lk_shard_t *shard, lk_time_t now);
 void lk_shard_link_up(lk_lane_t *lane);
 void lk_shard_link_down(lk_lane_t *lane, const lk_error_t *error);
 void lk_shard_route_changed(lk_shard_t *shard);
-void lk_shard_keep_release(lk_shard_t *shard, lk_op_t *op, lk_time_t now);
-void lk_shard_forget_releases(lk_shard_t *shard, lk_time_t replicated_before);
+
+/* releases.c */
+void lk_releases_keep(lk_shard_t *shard, lk_op_t *op, lk_time_t now);
+void lk_releases_forget(lk_shard_t *shard, lk_time_t replicated_before);
+void lk_releases_resend(lk_shard_t *shard);
 
 /* lane.c */
 void lk_lane_init(lk_lane_t *lane, lk_shard_t *shard);

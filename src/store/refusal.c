@@ -78,7 +78,7 @@ void lk_explain_answer(lk_error_t *error, const lk_op_t *op, lk_code_t code,
         break;
     case LK_CODE_DEADLOCK:
         lk_error_set(error, LK_DEADLOCK, "this thread would wait behind its own claim%s",
-                     answer->ticket == 1 ? "" : ", through another waiter");
+                     answer->ticket == LK_DEADLOCK_DIRECT ? "" : ", through another waiter");
         break;
     case LK_CODE_INVALID:
         lk_error_set(error, LK_INVALID, "%s", text);

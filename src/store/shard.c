@@ -59,8 +59,6 @@ static lk_status_t judge_survey(lk_shard_t *shard, const redisReply *reply, lk_e
     return check_eviction(shard, info, error);
 }
 
-static void resend_releases(lk_shard_t *shard);
-
 static void hang_up(lk_shard_t *shard, const lk_error_t *why)
 {
     lk_link_drop(shard->main.link, why);
@@ -101,7 +99,7 @@ static void on_survey(lk_command_t *command, const redisReply *reply, const lk_e
     }
     /* Behind one address, a new connection may lead to another server. */
     if (status == LK_OK)
-        resend_releases(shard);
+        lk_releases_resend(shard);
     else
         hang_up(shard, &error);
 }
@@ -167,38 +165,6 @@ void lk_shard_link_down(lk_lane_t *lane, const lk_error_t *error)
     }
 }
 
-/* A release is not acknowledged, so a failover can bring its claim back to block everyone for a
- * lease. It is kept until a later write has been acknowledged, to be sent again if need be. */
-void lk_shard_keep_release(lk_shard_t *shard, lk_op_t *op, lk_time_t now)
-{
-    lk_shard_forget_releases(shard,
-                             now - shard->redis->setup.settings->watchdog_ms * LK_MILLISECOND);
-    op->deadline = now;
-    lk_list_append(&shard->unreplicated, &op->hook);
-}
-
-void lk_shard_forget_releases(lk_shard_t *shard, lk_time_t replicated_before)
-{
-    LK_LIST_EACH (hook, &shard->unreplicated) {
-        lk_op_t *op = LK_CONTAINER(hook, lk_op_t, hook);
-        if (op->deadline > replicated_before)
-            return;
-        lk_redis_discard(op);
-    }
-}
-
-static void resend_releases(lk_shard_t *shard)
-{
-    lk_store_t *store = &shard->redis->store;
-    for (lk_list_t *hook = NULL; (hook = lk_list_pop(&shard->unreplicated)) != NULL;) {
-        lk_op_t *op = LK_CONTAINER(hook, lk_op_t, hook);
-        op->finished = false;
-        op->deadline = 0;
-        op->asked_to = NULL;
-        store->methods->submit(store, op);
-    }
-}
-
 void lk_shard_route_changed(lk_shard_t *shard)
 {
     lk_list_t ops;
@@ -215,7 +181,7 @@ void lk_shard_route_changed(lk_shard_t *shard)
     lk_error_set(&why, LK_UNAVAILABLE, "%s is no longer a primary",
                  lk_address_text(&shard->node->address, address));
     hang_up(shard, &why);
-    resend_releases(shard);
+    lk_releases_resend(shard);
     lk_contacts_replace(shard);
 }
 

@@ -71,8 +71,7 @@ lk_cursor_t lk_wire_text(lk_cursor_t *cursor, size_t width);
 typedef enum lk_code {
     LK_CODE_LATER = 4, /* it did not run; ask again after `wait_ms` */
     LK_CODE_MISMATCH = 5,
-    LK_CODE_DEADLOCK =
-        6, /* the ticket is 1 if the conflict is direct, 2 if through other waiters */
+    LK_CODE_DEADLOCK = 6, /* the ticket is an lk_deadlock_t */
     LK_CODE_INVALID = 7,
     LK_CODE_LOST = 8,
     LK_CODE_DENIED = 9,
