@@ -17,6 +17,7 @@ AC_SUBST([LK_REQUIRES], ['hiredis >= 0.14.1 glib-2.0 >= 2.68 openssl >= 3.0'])
 PKG_CHECK_MODULES([DEPS], [$LK_REQUIRES])
 PKG_CHECK_MODULES([GTEST], [gtest], [have_gtest=yes], [have_gtest=no])
 AM_CONDITIONAL([HAVE_GTEST], [test "$have_gtest" = yes])
+AM_CONDITIONAL([WITH_ASAN], [echo "$CFLAGS" | grep -q -e -fsanitize=address])
 
 # Each of these serves one example.
 PKG_CHECK_MODULES([LIBEVENT], [libevent >= 2.1], [have_libevent=yes], [have_libevent=no])
