@@ -16,7 +16,13 @@ void require_ok(lk_status_t status)
 lk_client_t *connected(const std::string &url)
 {
     lk_client_t *client = nullptr;
-    require_ok(lk_connect(url.c_str(), &client));
+    lk_status_t status = LK_OK;
+    eventually([&] {
+        const Stopwatch attempt;
+        status = lk_connect(url.c_str(), &client);
+        return status != LK_UNAVAILABLE || attempt.ms() < default_timeout_ms;
+    });
+    require_ok(status);
     return client;
 }
 

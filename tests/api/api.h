@@ -66,6 +66,7 @@ bool await_listeners(const Server &server, int64_t count);
 // Runs `work(index)` on so many threads at once.
 void in_parallel(int threads, const std::function<void(int)> &work);
 
+// Connects, trying again while a loaded machine makes that time out.
 struct Client : Owned<lk_client_t, lk_close> {
     explicit Client(const std::string &url);
 };

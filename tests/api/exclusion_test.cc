@@ -2,9 +2,7 @@
 // check in shared memory that they are never two inside and that tokens rise.
 #include "api/api.h"
 
-#include <fcntl.h>
-#include <sys/mman.h>
-#include <unistd.h>
+#include <array>
 
 using namespace api;
 
@@ -23,17 +21,6 @@ struct Guarded {
     std::atomic<int> overlaps;
     std::atomic<int> stale_tokens;
 };
-
-Guarded *map_guarded(const std::string &path)
-{
-    int fd = open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600);
-    if (fd < 0 || ftruncate(fd, names * sizeof(Guarded)) != 0)
-        test_die("cannot make %s", path.c_str());
-    void *memory =
-        mmap(nullptr, names * sizeof(Guarded), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-    close(fd);
-    return static_cast<Guarded *>(memory);
-}
 
 void work_inside(Guarded &guarded, const lk_hold_t *hold, GRand *random)
 {
@@ -89,13 +76,15 @@ lk_status_t step(lk_lock_t *lock, Guarded &guarded, GRand *random)
     return may_give_up ? LK_OK : status;
 }
 
-// URL, shared file, seed.
+// URL, shared file, seed. It begins at the first line of its input, and leaves at the end.
 TEST_ROLE(api_contender)
 {
-    Guarded *guarded = map_guarded(arguments[1]);
+    auto &guarded = shared_in<std::array<Guarded, names>>(arguments[1]);
     Client client(arguments[0]);
     std::atomic<int> failures{0};
+    std::string cue;
     say("ready");
+    hear(cue);
     in_parallel(threads, [&](int thread) {
         g_autoptr(GRand) random = g_rand_new_with_seed(std::stoi(arguments[2]) * threads + thread);
         for (int i = 0; i < steps; i++) {
@@ -106,8 +95,7 @@ TEST_ROLE(api_contender)
         }
     });
     say("done");
-    std::string end_of_input;
-    hear(end_of_input);
+    hear(cue);
     return failures;
 }
 
@@ -119,7 +107,7 @@ TEST_P(Exclusion, HoldsAmongProcessesThatMixEveryCallOverFailingLinks)
 {
     const int seed = GTEST_FLAG_GET(random_seed);
     const std::string path = std::string(test_server_dir(server)) + "/guarded";
-    Guarded *guarded = map_guarded(path);
+    const auto &guarded = shared_in<std::array<Guarded, names>>(path);
     Proxy proxy(server.port());
     std::vector<std::unique_ptr<Child>> contenders;
     for (int i = 0; i < processes; i++)
@@ -129,6 +117,10 @@ TEST_P(Exclusion, HoldsAmongProcessesThatMixEveryCallOverFailingLinks)
     for (auto &contender : contenders)
         ASSERT_EQ(contender->receive(), "ready");
 
+    test_proxy_arm(proxy, TEST_CUT_REPLY, "FCALL");
+    for (auto &contender : contenders)
+        contender->send("go");
+    ASSERT_TRUE(eventually([&] { return proxy.counts().faults > 0; }));
     g_autoptr(GRand) random = g_rand_new_with_seed(seed);
     for (int i = 0; i < 12; i++) {
         test_proxy_arm(proxy, i % 2 ? TEST_CUT_REPLY : TEST_CUT_REQUEST, "FCALL");
@@ -142,7 +134,6 @@ TEST_P(Exclusion, HoldsAmongProcessesThatMixEveryCallOverFailingLinks)
     for (auto &contender : contenders)
         EXPECT_EQ(test_child_wait(*contender), 0);
 
-    EXPECT_GT(proxy.counts().faults, 0);
     for (int name = 0; name < names; name++) {
         EXPECT_GT(guarded[name].entries, steps / 2);
         EXPECT_EQ(guarded[name].overlaps, 0);

@@ -3,7 +3,6 @@
 
 #include <csignal>
 #include <fcntl.h>
-#include <fstream>
 #include <set>
 #include <unistd.h>
 
@@ -32,12 +31,8 @@ Entries entries(const std::string &path)
 
 uint64_t signal_mask(const std::string &thread, const std::string &field)
 {
-    std::ifstream status("/proc/self/task/" + thread + "/status");
-    for (std::string word; status >> word && word != field;)
-        continue;
-    uint64_t mask = 0;
-    status >> std::hex >> mask;
-    return mask & 0x7fffffff; // the C library has its own uses for real-time signals
+    // The C library has its own uses for real-time signals.
+    return g_ascii_strtoull(thread_status(thread, field).c_str(), nullptr, 16) & 0x7fffffff;
 }
 
 struct Guest : testing::Test {

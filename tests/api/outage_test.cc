@@ -42,13 +42,19 @@ TEST_P(Outage, HoldSurvivesABusyServer)
 {
     server.command("CONFIG SET busy-reply-threshold 10");
     std::thread script;
+    int64_t heard = 0;
     expect_survival(
-        [&] { script = std::thread([&] { server.command("EVAL %s 0", "while true do end"); }); },
         [&] {
+            test_sleep_ms(lease_ms / 4); // since the script takes a whole processor
+            script = std::thread([&] { server.command("EVAL %s 0", "while true do end"); });
+            EXPECT_TRUE(eventually([&] { return contains(server.command("PING"), "-BUSY"); }));
+            heard = proxy.counts().reply_bytes;
+        },
+        [&] {
+            EXPECT_TRUE(eventually([&] { return proxy.counts().reply_bytes > heard; }));
             EXPECT_EQ(server.command("SCRIPT KILL"), "OK");
             script.join();
         });
-    EXPECT_TRUE(contains(server.command("INFO errorstats"), "errorstat_BUSY"));
 }
 
 TEST_P(Outage, HoldSurvivesALoadingServer)
@@ -106,6 +112,7 @@ TEST_P(Outage, ValidityCountsFromWhenTheRequestWasSent)
 
 TEST_P(Outage, TimedWaitReturnsInTimeAndALateGrantIsCleanedUp)
 {
+    const int64_t writes = server.info("rdb_changes_since_last_save");
     test_proxy_blackhole(proxy, TEST_REPLIES);
     for (int64_t wait_ms : {0, 1500}) {
         Stopwatch waited;
@@ -113,7 +120,8 @@ TEST_P(Outage, TimedWaitReturnsInTimeAndALateGrantIsCleanedUp)
         EXPECT_GE(waited.ms(), wait_ms - 1);
         EXPECT_LT(waited.ms(), std::max(wait_ms, default_timeout_ms) + slack_ms);
     }
-    EXPECT_EQ(lock_keys(server).size(), 1U);
+    // The key may be gone already: a release can follow its acquire down the silent connection.
+    EXPECT_GT(server.info("rdb_changes_since_last_save"), writes);
     heal();
     EXPECT_TRUE(await_no_keys(server));
 }

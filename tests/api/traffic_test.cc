@@ -1,8 +1,6 @@
 // The fast paths really are taken, judged by counting commands rather than by timing.
 #include "api/api.h"
 
-#include <fstream>
-
 using namespace api;
 
 namespace
@@ -108,19 +106,9 @@ TEST_F(Traffic, HundredWaitersAreNearlySilent)
 int64_t library_wake_ups()
 {
     int64_t total = 0;
-    g_autoptr(GDir) threads = g_dir_open("/proc/self/task", 0, nullptr);
-    while (const char *id = g_dir_read_name(threads)) {
-        std::ifstream status(std::string("/proc/self/task/") + id + "/status");
-        std::string word;
-        if (!(status >> word >> word) ||
-            !g_regex_match_simple("^(lk|latchkey)-", word.c_str(), {}, {}))
-            continue;
-        while (status >> word && word != "voluntary_ctxt_switches:")
-            continue;
-        int64_t switches = 0;
-        status >> switches;
-        total += switches;
-    }
+    for (const std::string &id : thread_ids())
+        if (g_regex_match_simple("^(lk|latchkey)-", thread_status(id, "Name:").c_str(), {}, {}))
+            total += std::stoll("0" + thread_status(id, "voluntary_ctxt_switches:"));
     return total;
 }
 
@@ -138,11 +126,15 @@ TEST(IdleClient, SendsNothingAndNeverWakes)
 
     ASSERT_GT(library_wake_ups(), 0);
     // Timers that were set while it was busy may still run out.
+    int64_t activity = 0;
+    Stopwatch quiet;
     EXPECT_TRUE(eventually([&] {
-        int64_t bytes = proxy.counts().request_bytes;
-        int64_t wake_ups = library_wake_ups();
-        test_sleep_ms(2500);
-        return proxy.counts().request_bytes == bytes && library_wake_ups() == wake_ups;
+        test_sleep_ms(100);
+        const int64_t so_far = proxy.counts().request_bytes + library_wake_ups();
+        if (so_far != activity)
+            quiet = Stopwatch();
+        activity = so_far;
+        return quiet.ms() >= 2500;
     }));
 }
 

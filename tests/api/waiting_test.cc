@@ -1,6 +1,14 @@
 // Waiters are woken promptly and in turn, whatever happens to messages and other waiters.
 #include "api/api.h"
 
+#include <unistd.h>
+
+// From core/client.h, which is not C++.
+extern "C" {
+void lk_client_lock(lk_client_t *client);
+void lk_client_unlock(lk_client_t *client);
+}
+
 using namespace api;
 
 namespace
@@ -73,17 +81,20 @@ TEST_F(Waiting, BusyThreadsOfOneClientDoNotStarveAnother)
 
 TEST_F(Waiting, ReleaseBeforeTheSubscriptionIsNotMissed)
 {
-    Hold hold(lock);
-    test_proxy_arm(proxy, TEST_HOLD_REQUEST, "SUBSCRIBE");
-    Client fresh(proxy.url("timeout_ms=10000"));
-    Pending waiter(Lock(fresh, "stock"));
-    ASSERT_TRUE(await_fault());
-    ASSERT_TRUE(await_claims(server, 2));
-    EXPECT_OK(hold.release());
-    test_proxy_deliver_held(proxy);
-    Stopwatch waited;
-    EXPECT_OK(waiter.release());
-    EXPECT_LT(waited.ms(), slack_ms);
+    // One that missed it would never be in before the renewal of its place.
+    EXPECT_TRUE(eventually([&] {
+        Hold hold(lock);
+        const int64_t faults = proxy.counts().faults;
+        test_proxy_arm(proxy, TEST_HOLD_REQUEST, "SUBSCRIBE");
+        Client fresh(proxy.url("timeout_ms=10000"));
+        const Stopwatch waited;
+        Pending waiter(Lock(fresh, "stock"));
+        EXPECT_TRUE(eventually([&] { return proxy.counts().faults > faults; }));
+        EXPECT_OK(hold.release());
+        test_proxy_deliver_held(proxy);
+        EXPECT_OK(waiter.release());
+        return waited.ms() < place_lease_ms / 4;
+    }));
 }
 
 TEST_F(Waiting, NeedsNoMessages)
@@ -138,6 +149,8 @@ TEST_F(Waiting, DeadAndFrozenWaitersCostOnePlaceLeaseBetweenThem)
     ASSERT_TRUE(await_claims(server, count + 1));
     for (int i = 0; i < count; i++)
         (i % 2 ? test_child_kill : test_child_freeze)(*doomed[i]);
+    // A renewal that came after the release would raise a place to a full lease.
+    server.command("PING");
     EXPECT_OK(hold.release());
     EXPECT_OK(lk_trylock(rival_lock, place_lease_ms + slack_ms));
 }
@@ -150,6 +163,7 @@ TEST_F(Waiting, WaiterStoppedAsItIsGrantedDoesNotReturnWithThatGrant)
     ASSERT_TRUE(await_claims(server, 2));
     ASSERT_TRUE(await_listeners(server, 2));
     test_child_freeze(waiter);
+    server.command("PING"); // as above
     EXPECT_OK(hold.release());
     Hold successor(rival_lock);
     test_child_thaw(waiter);
@@ -157,6 +171,28 @@ TEST_F(Waiting, WaiterStoppedAsItIsGrantedDoesNotReturnWithThatGrant)
     EXPECT_OK(successor.release());
     EXPECT_EQ(waiter.receive(), "LK_OK");
     EXPECT_EQ(waiter.ask("unlock"), "LK_OK");
+}
+
+TEST_F(Waiting, CallerStalledPastItsTimeBeforeItJoinsALineAsksForNothing)
+{
+    constexpr int64_t timeout_ms = 200;
+    Client hasty(url("lazy_connect=true&timeout_ms=" + std::to_string(timeout_ms)));
+    const Lock stalled(hasty, "stalled");
+    std::atomic<pid_t> thread{0};
+    lk_client_lock(hasty);
+    Task caller([&] {
+        thread = gettid();
+        return probe(stalled);
+    });
+    EXPECT_TRUE(eventually([&] { return thread_status(std::to_string(thread), "State:") == "S"; }));
+    test_sleep_ms(2 * timeout_ms);
+    lk_client_unlock(hasty);
+    EXPECT_STATUS(caller.join(), LK_UNAVAILABLE);
+
+    // Any answer for it has come by the time that this one does.
+    const Hold later(Lock(hasty, "later"));
+    EXPECT_EQ(lock_keys(server), Arguments{"latchkey:later"});
+    EXPECT_OK(Pending(stalled).status());
 }
 
 } // namespace

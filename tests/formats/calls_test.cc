@@ -36,10 +36,11 @@ struct Answer {
     uint32_t code;
     uint64_t ticket;
     uint64_t number;
+    uint64_t stamp;
 };
 
 struct Calls : testing::Test {
-    Calls()
+    explicit Calls(const std::string &config = "") : server(config)
     {
         load();
     }
@@ -86,6 +87,7 @@ struct Calls : testing::Test {
         header.keeps_ttl = keeps_ttl;
         header.wake_prefix = wake_prefix;
         header.op_count = ops.size();
+        header.brief = ops.size() == 1 && (ops[0].flags & LK_OP_BRIEF) != 0;
         lk_wire_put_header(packed, &header);
         std::string command = "FCALL %s " + std::to_string(ops.size());
         size_t run = 0;
@@ -106,7 +108,7 @@ struct Calls : testing::Test {
         if (lk_wire_reply(static_cast<redisReply *>(reply.get()), ops.size(), codes.data(),
                           read.data(), &stamp, &notices))
             for (size_t i = 0; i < ops.size(); i++)
-                answers.push_back({codes[i], read[i].ticket, read[i].number});
+                answers.push_back({codes[i], read[i].ticket, read[i].number, stamp});
         return answers;
     }
 
@@ -157,6 +159,14 @@ TEST_F(Calls, ALateRenewalDoesNotUndoADowngrade)
     EXPECT_EQ(run({LK_OP_RENEW, 1, READ, ticket, LK_OP_HOLDING}).code, LK_DONE);
     EXPECT_EQ(run({LK_OP_RENEW, 1, WRITE, ticket, LK_OP_HOLDING}).code, LK_DONE);
     EXPECT_EQ(run({LK_OP_ACQUIRE, 2, READ}).code, LK_DONE);
+}
+
+TEST_F(Calls, ARenewalUnderAnotherTicketDoesNotKeepTheFirstClaim)
+{
+    const uint64_t ticket = run({LK_OP_ACQUIRE, 1}).ticket;
+    for (const uint64_t other : {ticket - 1, ticket + 1})
+        EXPECT_EQ(run({LK_OP_RENEW, 1, WRITE, other, LK_OP_HOLDING}).code, LK_MISSING);
+    EXPECT_EQ(run({LK_OP_RENEW, 1, WRITE, ticket, LK_OP_HOLDING}).code, LK_DONE);
 }
 
 TEST_F(Calls, ATransferCarriesADowngradeThatNeverArrived)
@@ -344,6 +354,36 @@ TEST_F(Calls, SealingMakesNoClaimThatLacksAMajority)
 {
     EXPECT_EQ(run({LK_OP_SEAL, 1, WRITE, 10}).code, LK_MISSING);
     EXPECT_EQ(server.integer("DBSIZE"), 0);
+}
+
+struct BusPort {
+    ~BusPort()
+    {
+        test_port_release(bus);
+    }
+    const test_port_t bus = test_port_reserve();
+};
+
+struct CallsInCluster : BusPort, Calls {
+    CallsInCluster() : Calls("cluster-enabled yes\ncluster-port " + std::to_string(bus.number))
+    {
+        server.command("CLUSTER ADDSLOTSRANGE 0 16383");
+    }
+};
+
+// Its reply confirms the node for the client's other holds, whose keys may have left it.
+TEST_F(CallsInCluster, EvenABriefReleaseTellsOfAMigration)
+{
+    grace_ms = 1;
+    ASSERT_TRUE(eventually([&] { return contains(server.command("CLUSTER INFO"), "state:ok"); }));
+    Answer grant = {};
+    ASSERT_TRUE(eventually([&] { return (grant = run({LK_OP_ACQUIRE, 1})).code == LK_DONE; }));
+    ASSERT_EQ(server.command("MIGRATE 127.0.0.1 %d absent 0 1000", server.port()), "NOKEY");
+    test_sleep_ms(110); // until the node is due to look again
+    const Answer release =
+        run({LK_OP_RELEASE, 1, WRITE, grant.ticket, LK_OP_HOLDING | LK_OP_BRIEF});
+    EXPECT_EQ(release.code, LK_DONE);
+    EXPECT_NE(release.stamp, grant.stamp);
 }
 
 } // namespace

@@ -209,7 +209,8 @@ TEST_F(RedissonFormat, BusyLoopStandsBackOnlyForAListenerAndNeverFailsATry)
     EXPECT_EQ(extra_calls(LK_FOREVER), 0);
     const Listener listener(server, "redisson_lock__channel:{stock}");
     EXPECT_EQ(extra_calls(0), 0);
-    EXPECT_GT(extra_calls(LK_FOREVER), 0);
+    // On a loaded machine a pause may be over before the next request has arrived.
+    EXPECT_TRUE(eventually([&] { return extra_calls(LK_FOREVER) > 0; }));
 }
 
 TEST_F(RedissonFormat, ClockThatGoesBackMakesNobodyStandBackForLonger)

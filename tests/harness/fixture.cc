@@ -1,5 +1,7 @@
 #include "harness/fixture.h"
 
+#include <fstream>
+
 namespace
 {
 
@@ -139,6 +141,24 @@ std::string Child::ask(const std::string &line) const
 std::string built(const std::string &name)
 {
     return adopt_text(test_built_path(name.c_str()));
+}
+
+std::vector<std::string> thread_ids()
+{
+    std::vector<std::string> ids;
+    g_autoptr(GDir) directory = g_dir_open("/proc/self/task", 0, nullptr);
+    while (const char *id = g_dir_read_name(directory))
+        ids.emplace_back(id);
+    return ids;
+}
+
+std::string thread_status(const std::string &id, const std::string &field)
+{
+    std::ifstream status("/proc/self/task/" + id + "/status");
+    std::string word;
+    while (status >> word && word != field)
+        continue;
+    return status >> word ? word : "";
 }
 
 bool eventually(const std::function<bool()> &condition, int64_t timeout_ms)

@@ -108,8 +108,19 @@ public:
 bool register_role(const char *name, int (*main)(const Arguments &)) noexcept;
 Arguments role(const std::string &name, const Arguments &arguments = {});
 
+// A T that begins zeroed and is the same one in every process that names this file.
+template <typename T> T &shared_in(const std::string &path)
+{
+    return *static_cast<T *>(test_map_file(path.c_str(), sizeof(T)));
+}
+
 // See test_built_path().
 std::string built(const std::string &name);
+
+// The ids of this process's threads, and the first word after a field such as "State:" in the
+// status of one; "" if the thread has gone.
+std::vector<std::string> thread_ids();
+std::string thread_status(const std::string &id, const std::string &field);
 
 // A role's side of the conversation. hear() is false at the end of its input.
 void say(const std::string &line);

@@ -122,10 +122,12 @@ TEST_F(Harness, ProxyLosesRequestsOrReplies)
         SCOPED_TRACE(each.fault);
         server.command("DEL n");
         Wire wire(proxy.port());
+        const int64_t faults = proxy.counts().faults;
         test_proxy_arm(proxy, each.fault, "INCR");
         EXPECT_EQ(wire.ask("PING"), "+PONG\r\n");
         EXPECT_EQ(wire.ask("INCR n", each.silent ? 100 : TEST_PATIENCE_MS),
                   each.silent ? "(silence)" : "(closed)");
+        ASSERT_TRUE(eventually([&] { return proxy.counts().faults > faults; }));
         EXPECT_TRUE(each.carried_out ? counted() : server.integer("EXISTS n") == 0);
     }
 }

@@ -1,8 +1,11 @@
 #include "harness/support.h"
 
+#include <fcntl.h>
 #include <ftw.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 void test_die(const char *format, ...)
 {
@@ -43,6 +46,16 @@ void test_dir_free(char *path)
 {
     nftw(path, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
     g_free(path);
+}
+
+void *test_map_file(const char *path, size_t size)
+{
+    const int fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    if (fd < 0 || ftruncate(fd, (off_t)size) != 0)
+        test_die("cannot make %s", path);
+    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    close(fd);
+    return memory;
 }
 
 char *test_built_path(const char *name)

@@ -23,6 +23,9 @@ void test_sleep_ms(int64_t duration_ms);
 char *test_dir_new(void);
 void test_dir_free(char *path);
 
+/* Maps a file, which is made if need be, as shared memory for the rest of the process's life. */
+void *test_map_file(const char *path, size_t size);
+
 /* The path of something that was built with this program, such as "examples/flash_sale". */
 char *test_built_path(const char *name);
 

@@ -23,7 +23,7 @@ void expect_refusal(const std::string &url, lk_status_t expected, const std::str
     lk_client_t *client = nullptr;
     lk_status_t status = lk_connect(url.c_str(), &client);
     if (status == LK_OK)
-        eventually([&] { return (status = probe(Lock(client, "stock"))) == expected; });
+        eventually([&] { return (status = probe(Lock(client, "refused"))) == expected; });
     EXPECT_STATUS(status, expected);
     EXPECT_TRUE(contains(lk_last_error(), cause));
     lk_close(client);

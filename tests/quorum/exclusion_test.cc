@@ -2,10 +2,6 @@
 // check in shared memory that no hold reads as valid once a later one has begun.
 #include "quorum/quorum.h"
 
-#include <fcntl.h>
-#include <sys/mman.h>
-#include <unistd.h>
-
 using namespace api;
 using namespace quorum;
 
@@ -24,16 +20,6 @@ struct Board {
     std::atomic<bool> staying;
     std::atomic<bool> over;
 };
-
-Board &board_at(const std::string &path)
-{
-    const int fd = open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600);
-    if (fd < 0 || posix_fallocate(fd, 0, sizeof(Board)) != 0)
-        test_die("cannot make %s", path.c_str());
-    void *board = mmap(nullptr, sizeof(Board), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-    close(fd);
-    return *static_cast<Board *>(board);
-}
 
 void stay_inside(Board &board, const lk_hold_t *hold, int64_t duration_ms, bool proxied)
 {
@@ -56,7 +42,7 @@ void stay_inside(Board &board, const lk_hold_t *hold, int64_t duration_ms, bool 
 // URL, shared file, seed, and "proxied" or nothing.
 TEST_ROLE(quorum_contender)
 {
-    Board &board = board_at(arguments[1]);
+    auto &board = shared_in<Board>(arguments[1]);
     Client client(arguments[0]);
     Lock lock(client, "stock");
     std::atomic<int> surprises{0};
@@ -124,7 +110,7 @@ TEST_P(QuorumExclusion, HoldsWhileServersFreezeDieAndRestart)
 {
     const int seed = GTEST_FLAG_GET(random_seed);
     const std::string path = std::string(test_server_dir(servers[0])) + "/board";
-    Board &board = board_at(path);
+    auto &board = shared_in<Board>(path);
     const std::string settings =
         format == "native" ? "restart_grace_ms=300&watchdog_ms=2000" : "watchdog_ms=5000";
     std::vector<std::unique_ptr<Child>> contenders;

@@ -107,29 +107,37 @@ TEST_P(Quorum, TellsBusyFromUnreachable)
 
 TEST_P(Quorum, UndoesAGrantThatComesAfterTheRelease)
 {
-    Client client(url("timeout_ms=1000", {4}));
+    Client client(url("", {4}));
     Lock lock(client, "stock");
     warm_up(lock);
     const char *write = format == "native" ? "rpush" : "set";
     const int64_t writes_before = servers[4].calls(write);
-    test_proxy_blackhole(proxy(4), TEST_REQUESTS);
-    EXPECT_OK(Hold(lock).release());
-    test_proxy_blackhole(proxy(4), TEST_NEITHER);
+    test_proxy_arm(proxy(4), TEST_HOLD_REQUEST, "_grow");
+    Hold hold(lock);
+    ASSERT_TRUE(eventually([&] { return proxy(4).counts().faults == 1; }));
+    EXPECT_OK(hold.release());
+    test_proxy_deliver_held(proxy(4));
     EXPECT_TRUE(eventually([&] { return servers[4].calls(write) > writes_before; }));
     EXPECT_TRUE(await_keys(all, 0));
 }
 
 TEST_P(Quorum, FinishesItsReleasesBeforeItCloses)
 {
-    Client client(url("", {3, 4}));
-    {
-        Lock lock(client, "stock");
+    constexpr int64_t patience_ms = 250;
+    for (int index : {3, 4})
+        test_proxy_delay(proxy(index), TEST_REPLIES, 20);
+    // A close that a loaded machine has kept for that long may rightly have given a server up.
+    ASSERT_TRUE(eventually([&] {
+        for (const Server &server : servers)
+            server.command("FLUSHALL");
+        Client client(url("", {3, 4}));
+        const Lock lock(client, "stock");
         warm_up(lock);
-        for (int index : {3, 4})
-            test_proxy_delay(proxy(index), TEST_REPLIES, 20);
+        const Stopwatch watch;
         EXPECT_OK(probe(lock));
-    }
-    client.reset();
+        client.reset();
+        return watch.ms() < patience_ms;
+    }));
     EXPECT_TRUE(await_keys(all, 0));
 }
 
@@ -164,9 +172,12 @@ TEST_P(Quorum, LosesAHoldThatAMajorityNoLongerHas)
     Lock lock(client, "stock");
     Hold hold(lock, losses.watch(renewed(2 * short_lease_ms)));
     ASSERT_TRUE(await_keys(all, 1));
-    for (int index : {0, 2, 4})
-        servers[index].command("DEL %s", key().c_str());
-    EXPECT_TRUE(losses.await());
+    // Between two deletions it still has a majority, and may be copied back.
+    EXPECT_TRUE(eventually([&] {
+        for (int index : {0, 2, 4})
+            servers[index].command("DEL %s", key().c_str());
+        return losses.count > 0;
+    }));
     EXPECT_STATUS(hold.release(), LK_LOST);
     EXPECT_TRUE(await_keys(all, 0));
 }

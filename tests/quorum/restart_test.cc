@@ -1,6 +1,10 @@
 // Servers that forget.
 #include "quorum/quorum.h"
 
+extern "C" {
+#include "store/op.h"
+}
+
 #include <list>
 
 using namespace api;
@@ -103,6 +107,40 @@ TEST_F(QuorumRestart, AHolderThatMissedTheGraceIsInDoubtFirstAndThenLost)
         EXPECT_NE(lk_hold_check(hold), LK_OK);
         return losses.count > 0;
     }));
+}
+
+// Of three servers, one keeps the claim, one forgets it, and one is sent a copy that is long
+// delayed.
+TEST_F(QuorumRestart, ACopyThatLandsAfterASuccessorDoesNotEndTheDoubt)
+{
+    Client client(url_of({servers[0].port(), proxy(1).port(), proxy(2).port()}, with_grace));
+    Lock lock(client, "stock");
+    Hold hold(lock);
+    ASSERT_TRUE(await_keys({0, 1, 2}, 1));
+
+    // The obstacle keeps the claim from being put back, so that it has to be copied.
+    test_proxy_refuse(proxy(2), true);
+    restart_empty(servers[2]);
+    Client direct(servers[2].url());
+    Hold obstacle(Lock(direct, "stock"));
+    const char copying[] = {LK_OP_SEAL, LK_OP_HOLDING, 1, '\0'};
+    test_proxy_arm(proxy(2), TEST_HOLD_REQUEST, copying);
+    test_proxy_refuse(proxy(2), false);
+    ASSERT_TRUE(eventually([&] { return proxy(2).counts().faults == 1; }));
+    ASSERT_OK(obstacle.release());
+
+    test_proxy_refuse(proxy(1), true);
+    restart_empty(servers[1]);
+    Client successor(url_of({servers[0].port(), servers[1].port(), servers[2].port()}, with_grace));
+    ASSERT_OK(Hold(Lock(successor, "stock")).release());
+    ASSERT_STATUS(lk_hold_check(hold), LK_UNAVAILABLE);
+
+    test_proxy_deliver_held(proxy(2));
+    ASSERT_TRUE(await_keys({2}, 1));
+    test_proxy_refuse(proxy(1), false);
+    lk_status_t status = LK_OK;
+    EXPECT_TRUE(eventually([&] { return (status = lk_hold_check(hold)) != LK_UNAVAILABLE; }));
+    EXPECT_STATUS(status, LK_LOST);
 }
 
 TEST_F(QuorumRestart, APlainHoldIsCopiedToEachServerThatReturnsAndLostWithAMajority)
