@@ -4,7 +4,8 @@
 //   try KIND NAME          "locked" or "busy"
 //   unlock KIND NAME       "unlocked" or "lost"
 //   count KIND NAME FILE   adds to the number in FILE under the lock until FILE.stop exists, and
-//                          says how often it did
+//                          says how often it did. A plain lock knows no turns, so it is left free
+//                          for a moment in between
 //   token fenced NAME      Redisson only: locks, and says the token
 //   force KIND NAME        Redisson only: "forced" or "free"
 //

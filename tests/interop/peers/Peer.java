@@ -17,6 +17,7 @@ import org.redisson.config.ShardedSubscriptionMode;
 
 /** Redisson's locks, and SET NX as Java services write it by hand. See ../peer.h. */
 public final class Peer {
+    private static final int PATIENCE_MS = 20000;
     private static final String OWNER = UUID.randomUUID().toString();
     private static final String RELEASE =
         "return redis.call('GET', KEYS[1]) == ARGV[1] and redis.call('DEL', KEYS[1]) or 0";
@@ -28,13 +29,15 @@ public final class Peer {
         String address = "redis://127.0.0.1:" + port;
         Config config = new Config().setNettyThreads(2).setThreads(2);
         config.setLockWatchdogTimeout(leaseMs);
+        config.setSlavesSyncTimeout(PATIENCE_MS);
         switch (topology) {
-            case "single" -> config.useSingleServer().setAddress(address)
+            case "single" -> config.useSingleServer().setAddress(address).setTimeout(PATIENCE_MS)
                 .setConnectionMinimumIdleSize(1);
             case "sentinel" -> config.useSentinelServers().setMasterName("locks")
-                .addSentinelAddress(address).setCheckSentinelsList(false)
+                .addSentinelAddress(address).setCheckSentinelsList(false).setTimeout(PATIENCE_MS)
                 .setMasterConnectionMinimumIdleSize(1).setSlaveConnectionMinimumIdleSize(1);
             case "cluster", "unsharded" -> config.useClusterServers().addNodeAddress(address)
+                .setTimeout(PATIENCE_MS)
                 .setShardedSubscriptionMode(topology.equals("cluster")
                     ? ShardedSubscriptionMode.AUTO : ShardedSubscriptionMode.OFF)
                 .setMasterConnectionMinimumIdleSize(1).setSlaveConnectionMinimumIdleSize(1);
@@ -86,6 +89,7 @@ public final class Peer {
             Thread.sleep(1);
             Files.writeString(file, Long.toString(value + 1));
             if (!unlock(kind, name)) throw new IllegalStateException("lost the lock");
+            if (kind.equals("plain")) Thread.sleep(1);
         }
         return cycles;
     }

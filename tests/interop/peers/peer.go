@@ -41,6 +41,7 @@ func count(mutex *redsync.Mutex, file string) int {
 		if !unlock(mutex) {
 			panic("lost the lock")
 		}
+		time.Sleep(time.Millisecond)
 	}
 }
 

@@ -24,6 +24,7 @@ def count(lock: Lock, file: Path) -> int:
             value = int(file.read_text())
             time.sleep(0.001)
             file.write_text(str(value + 1))
+        time.sleep(0.001)
         cycles += 1
     return cycles
 
