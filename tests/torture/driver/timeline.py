@@ -16,7 +16,14 @@ def describe(record: Record) -> str:
 
 
 def draw(violation: Violation, history: History) -> str:
-    start, end = violation.start - MARGIN, violation.end + MARGIN
+    on_lock = [
+        (record, journal.owner)
+        for journal in history.journals
+        for record in journal.records()
+        if (record.family, record.name) == (violation.family, violation.name)
+    ]
+    lasts = [record.last for record, _ in on_lock if record.began in violation.culprits]
+    start, end = violation.start - MARGIN, max([violation.end, *lasts]) + MARGIN
 
     def bar(*strokes: tuple[str, int, int]) -> str:
         cells = [" "] * WIDTH
@@ -31,15 +38,13 @@ def draw(violation: Violation, history: History) -> str:
         return " ".join(f"{(time - start) / MILLISECOND:.1f}" for time in instants if time)
 
     calls = [
-        (record, journal.owner)
-        for journal in history.journals
-        for record in journal.records()
-        if (record.family, record.name) == (violation.family, violation.name)
-        and (record.began in violation.culprits or record.first and record.token)
+        (record, owner)
+        for record, owner in on_lock
+        if (record.began in violation.culprits or record.first and record.token)
         and record.began <= end
         and max(record.began, record.last) >= start
     ]
-    calls.sort(key=lambda c: (c[0].began not in violation.culprits, abs(c[0].first - end + MARGIN)))
+    calls.sort(key=lambda c: (c[0].began not in violation.culprits, abs(c[0].first - violation.end)))
 
     lock = f"{Family(violation.family).name.lower()} {violation.name}"
     lines = [
