@@ -137,6 +137,7 @@ static void answer_releaser(lk_claim_t *claim, const lk_answer_t *answer)
 {
     static const char gone[] = "Redis no longer had the lock: it was deleted, forced or forgotten";
     if (answer->outcome == LK_FAILED && answer->error->status != LK_MISMATCH) {
+        claim->parted &= !answer->uncertain; /* the next try may miss it for that reason */
         lk_future_resolve(claim->releaser, answer->error->status, answer->error->message);
     } else if (answer->outcome != LK_DONE && !answer->uncertain) {
         if (claim->parted)

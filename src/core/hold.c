@@ -261,22 +261,26 @@ int64_t lk_hold_remaining_ms(const lk_hold_t *hold)
     return MAX(left, 0) / LK_MILLISECOND;
 }
 
-void lk_hold_join_whole(lk_hold_t *member, lk_hold_t *whole, const lk_options_t *options)
+void lk_hold_join_whole(lk_hold_t *member, lk_hold_t *whole)
 {
     lk_client_lock(lk_hold_client(member));
-    if (member->on_lost == NULL && member->loss == NULL) {
+    if (member->on_lost == NULL) {
         member->whole = whole;
-        lk_hold_deliver(member, options);
+        member->on_lost = whole->on_lost;
+        member->user_data = whole->user_data;
+        announce_loss(member);
     }
     lk_client_unlock(lk_hold_client(member));
 }
 
-void lk_hold_leave_whole(lk_hold_t *member, const lk_hold_t *whole)
+bool lk_hold_leave_whole(lk_hold_t *member, const lk_hold_t *whole)
 {
     lk_client_lock(lk_hold_client(member));
-    if (member->whole == whole) {
+    const bool announced_for_it = member->whole == whole;
+    if (announced_for_it) {
         member->whole = NULL;
         member->on_lost = NULL;
     }
     lk_client_unlock(lk_hold_client(member));
+    return announced_for_it;
 }

@@ -46,10 +46,11 @@ void lk_hold_unref(lk_hold_t *hold);
 
 /* Not under a mutex. The loss of a member that was held before is announced for `whole`, unless it
  * has a notice already. */
-void lk_hold_join_whole(lk_hold_t *member, lk_hold_t *whole, const lk_options_t *options);
+void lk_hold_join_whole(lk_hold_t *member, lk_hold_t *whole);
 
-/* Not under a mutex. The member may live on, but its loss is no longer announced for `whole`. */
-void lk_hold_leave_whole(lk_hold_t *member, const lk_hold_t *whole);
+/* Not under a mutex. The member may live on, but its loss is no longer announced for `whole`.
+ * Returns whether it was. */
+bool lk_hold_leave_whole(lk_hold_t *member, const lk_hold_t *whole);
 
 /* The rest are for a hold on one claim, under its client's mutex. */
 

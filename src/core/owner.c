@@ -177,6 +177,23 @@ static lk_status_t count_down(entry_t *entry, lk_hold_t **ended)
     return status;
 }
 
+/* The member's loss is announced for another of the thread's multi-locks, if one wants that. */
+static void pass_notice_on(lk_hold_t *member)
+{
+    GHashTableIter names;
+    g_hash_table_iter_init(&names, self.entries);
+    for (void *newest = NULL; g_hash_table_iter_next(&names, &newest, NULL);) {
+        for (const entry_t *entry = newest; entry != NULL; entry = entry->older) {
+            lk_hold_t *whole = entry->hold;
+            if (entry->lock->group == NULL || whole->on_lost == NULL)
+                continue;
+            for (size_t i = 0; i < lk_hold_size(whole); i++)
+                if (whole->members[i] == member)
+                    lk_hold_join_whole(member, whole);
+        }
+    }
+}
+
 /* Unlocks, in one batch, the members that a multi-lock's hold has, and frees it. */
 static lk_status_t unlock_members(lk_hold_t *whole, lk_time_t give_up_at)
 {
@@ -189,7 +206,8 @@ static lk_status_t unlock_members(lk_hold_t *whole, lk_time_t give_up_at)
         if (member == NULL)
             continue;
         entry_t *entry = entry_for(group->members[i].lock, member);
-        lk_hold_leave_whole(member, whole);
+        if (lk_hold_leave_whole(member, whole) && entry != NULL && entry->count > 1)
+            pass_notice_on(member);
         /* With no entry it has been unlocked singly, or its client has been closed. */
         const lk_status_t own =
             entry != NULL ? count_down(entry, &ended[count]) : lk_hold_check(member);
@@ -208,6 +226,8 @@ static lk_status_t lock_group(lk_lock_t *lock, const lk_terms_t *terms)
 {
     const lk_group_t *group = lock->group;
     lk_hold_t *whole = lk_hold_new_whole(lock);
+    whole->on_lost = terms->options.on_lost;
+    whole->user_data = terms->options.user_data;
     lk_extra_t *tickets = g_new0(lk_extra_t, group->count);
     bool *fresh = g_new0(bool, group->count);
     lk_status_t status = LK_OK;
@@ -229,8 +249,8 @@ static lk_status_t lock_group(lk_lock_t *lock, const lk_terms_t *terms)
         g_free(tickets[i].bytes);
         if (status == LK_OK && fresh[i])
             add_entry(member->lock, lk_hold_ref(hold));
-        else if (status == LK_OK && terms->options.on_lost != NULL)
-            lk_hold_join_whole(hold, whole, &terms->options);
+        else if (status == LK_OK && whole->on_lost != NULL)
+            lk_hold_join_whole(hold, whole);
     }
     g_free(tickets);
     g_free(fresh);

@@ -104,6 +104,19 @@ TEST_F(Observer, SeesALossThatOnlyTheReleaseFinds)
     EXPECT_EQ(first(LK_EVENT_LOST).name, "stock");
 }
 
+TEST_F(Observer, SeesNoLossWhenARepeatedReleaseFindsItsWorkDone)
+{
+    Hold hold(remote_lock, fixed_lease(600000));
+    test_proxy_blackhole(proxy, TEST_REPLIES);
+    EXPECT_STATUS(hold.release(), LK_UNAVAILABLE);
+    first(LK_EVENT_DISCONNECTED);
+    heal();
+    EXPECT_OK(lk_shutdown(remote, TEST_PATIENCE_MS));
+    remote.reset();
+    for (const Seen &event : events)
+        EXPECT_NE(event.kind, LK_EVENT_LOST);
+}
+
 TEST_F(Observer, SeesNothingOnceRemoved)
 {
     lk_observe(remote, nullptr, nullptr);

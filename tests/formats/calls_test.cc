@@ -70,9 +70,10 @@ struct Calls : testing::Test {
                                 wanted.kind == LK_OP_TRANSFER ? LK_ID_SIZE : 0);
         op->ticket = wanted.ticket;
         op->flags = wanted.flags;
+        op->doubt_at = (wanted.flags & LK_OP_IN_DOUBT) != 0 ? 1 : 0;
         op->stamp = wanted.stamp;
         op->lease_ms = op->place_ms = lease_ms;
-        lk_wire_put_op(out, run, op, 1, 0);
+        lk_wire_put_op(out, run, op, 1, 1);
         lk_op_free(op);
     }
 
@@ -221,6 +222,17 @@ TEST_F(Calls, ARunOfReleasesFreesOnlyItsOwnClaimsAndServesTheirWaiters)
         EXPECT_EQ(queue(server, "own") + "," + queue(server, "other") + "," + queue(server),
                   ",H,H");
     }
+}
+
+TEST_F(Calls, AHolderInDoubtGivesWayToASuccessorThatCameBackAndLeft)
+{
+    begin_grace();
+    ASSERT_EQ(put_back(2, READ, 20), LK_DONE);
+    ASSERT_EQ(run({LK_OP_RELEASE, 2, READ, 20, LK_OP_HOLDING}).code, LK_DONE);
+    const unsigned in_doubt = LK_OP_HOLDING | LK_OP_IN_DOUBT;
+    EXPECT_EQ(run({LK_OP_RENEW, 1, WRITE, 10, in_doubt, former_stamp}).code, LK_MISSING);
+    EXPECT_EQ(run({LK_OP_RENEW, 3, READ, 11, in_doubt, former_stamp}).code, LK_CODE_LATER);
+    EXPECT_EQ(queue(server), "D");
 }
 
 TEST_F(Calls, DeadClaimsOfAnotherTypeAreNoMismatch)

@@ -48,6 +48,7 @@ typedef struct record {
     int64_t first;               /* read after the first check that said LK_OK */
     int64_t last;                /* read before the last one */
     int64_t releasing, released; /* the release */
+    int64_t gap_from, gap_to;    /* around the longest time between two good checks */
     uint64_t token;
     uint16_t name;
     uint16_t wait_ms;

@@ -58,6 +58,21 @@ TEST_F(Multi, AnnouncesTheLossOfAMemberThatTheThreadAlreadyHeld)
     EXPECT_EQ(losses.count, 1);
 }
 
+TEST_F(Multi, AnnouncesTheLossOfAMemberThatAnotherOneHasLeftToIt)
+{
+    Losses of_first, of_second;
+    Lock second(multi({a, Lock(handle(client, "fair", "c"))}));
+    const lk_options_t first_options = of_first.watch(renewed(2 * short_lease_ms));
+    const lk_options_t second_options = of_second.watch(waiting(TEST_PATIENCE_MS));
+    ASSERT_OK(lk_lock_with(both, &first_options));
+    ASSERT_OK(lk_lock_with(second, &second_options));
+    EXPECT_OK(lk_unlock(both));
+    server.command("DEL latchkey:a");
+    EXPECT_TRUE(of_second.await());
+    EXPECT_STATUS(lk_unlock(second), LK_LOST);
+    EXPECT_EQ(of_first.count, 0);
+}
+
 TEST_F(Multi, SpansTypesAndServersWithATokenForEachMember)
 {
     Server second;

@@ -35,10 +35,24 @@ static void report_pair(const char *promise, const record_t *one, const record_t
     report(promise, one, other, MIN(one->began, other->began), MAX(one->first, other->first));
 }
 
+/* Whether `later` came and went between two of the other's good checks. */
+static bool went_unseen(const record_t *earlier, const record_t *later)
+{
+    return earlier->token < later->token && earlier->gap_from < later->first &&
+           later->last < earlier->gap_to;
+}
+
+static void report_unseen(const record_t *earlier, const record_t *later)
+{
+    report("unseen", earlier, later, MIN(earlier->began, later->began), earlier->gap_to);
+}
+
 /* `earlier` has the smaller token, or the same. */
 static void check_pair(const record_t *earlier, const record_t *later)
 {
-    if (earlier->last > later->first)
+    if (earlier->last > later->first && went_unseen(earlier, later))
+        report_unseen(earlier, later);
+    else if (earlier->last > later->first)
         report_pair(later->last > earlier->first ? "exclusion" : "token", earlier, later);
     else if (earlier->token == later->token && later->entry != ENTRY_INHERIT)
         report_pair("token", earlier, later);
@@ -83,10 +97,10 @@ static void check_capacity(cursor_t from, cursor_t to)
 {
     g_autoptr(GPtrArray) present = g_ptr_array_new();
     for (cursor_t at = from; at < to; at++) {
-        const record_t *hold = *at, *oldest = hold;
+        const record_t *hold = *at, *oldest = hold, *absent = NULL;
         if (hold->entry == ENTRY_SIGHTING || hold->last < hold->first)
             continue;
-        int permits = hold->mode + 1;
+        int permits = hold->mode + 1, absent_permits = 0;
         for (guint i = present->len; i-- > 0;) {
             const record_t *other = present->pdata[i];
             if (other->last <= hold->first) {
@@ -94,10 +108,16 @@ static void check_capacity(cursor_t from, cursor_t to)
                 continue;
             }
             permits += other->mode + 1;
+            if (went_unseen(other, hold)) {
+                absent = other;
+                absent_permits += other->mode + 1;
+            }
             oldest = other->began < oldest->began || oldest == hold ? other : oldest;
         }
-        if (permits > SEMAPHORE_PERMITS)
+        if (permits - absent_permits > SEMAPHORE_PERMITS)
             report_pair("capacity", oldest, hold);
+        else if (absent && permits > SEMAPHORE_PERMITS)
+            report_unseen(absent, hold);
         g_ptr_array_add(present, (void *)hold);
     }
 }

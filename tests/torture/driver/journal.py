@@ -9,7 +9,7 @@ from typing import BinaryIO, Iterator, NamedTuple, Sequence
 MILLISECOND = 1_000_000
 SECOND = 1000 * MILLISECOND
 WAIT_FOREVER = 0xFFFF
-LAYOUT = struct.Struct("=6qQ2H4B")
+LAYOUT = struct.Struct("=8qQ2H4B")
 CAPACITY = 1 << 26  # records; memory is taken only as they are written
 
 Entry = enum.IntEnum("Entry", "ACQUIRE FINAL INHERIT SIGHTING LATCH REVIVAL PULSE")
@@ -24,6 +24,8 @@ class Record(NamedTuple):
     last: int = 0
     releasing: int = 0
     released: int = 0
+    gap_from: int = 0
+    gap_to: int = 0
     token: int = 0
     name: int = 0
     wait_ms: int = 0

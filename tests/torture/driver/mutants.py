@@ -73,7 +73,7 @@ def count_violations(build: Path, mutant: Mutant, seed: int, heading: str) -> in
         (violation, history)
         for history in trial.run(build, trials)
         for violation in judge(build, history, TIMEOUT_MS).violations
-        if violation.promise in ("exclusion", "capacity", "token")
+        if violation.promise in ("exclusion", "unseen", "capacity", "token")
     ]
     print(f"{heading}: {len(found)} violations of exclusion or token order")
     if found:

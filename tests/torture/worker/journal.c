@@ -70,8 +70,13 @@ lk_status_t journal_check(note_t *note, const lk_hold_t *hold)
     const lk_status_t status = lk_hold_check(hold);
     if (status != LK_OK)
         return status;
+    const int64_t after = journal_now();
+    if (note->first != 0 && after - note->last > note->gap_to - note->gap_from) {
+        note->gap_from = note->last;
+        note->gap_to = after;
+    }
     note->last = before;
     if (note->first == 0)
-        note->first = journal_now();
+        note->first = after;
     return status;
 }

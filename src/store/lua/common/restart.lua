@@ -6,8 +6,7 @@ local life = {
     admitted = false, -- a new claim has been written, so none may be put back any more
     closed_for = 0, -- milliseconds of the caller's grace that are left
     restoring = false,
-    conflicts_back = {}, -- by key, of all the claims that have been put back
-    weight_back = {},
+    back = {}, -- by key, the claims that have been put back, even if released since
     last_found = {}, -- by key, the last ticket of a live list that the server started with
     outlived_grace = -1, -- a grace of up to so many milliseconds is over for good
 }
@@ -74,7 +73,7 @@ local function judge_grace(grace, lease)
     local needless = life.was_replica or life.uptime - 1000 > math.max(lease, grace)
     if left <= 0 or grace == 0 or needless then
         life.closed_for, life.restoring, life.outlived_grace = 0, false, grace
-        life.conflicts_back, life.weight_back, life.last_found = {}, {}, {}
+        life.back, life.last_found = {}, {}
     else
         life.closed_for = math.min(left, span)
         life.restoring = not life.admitted and now < life.restore_from + grace
