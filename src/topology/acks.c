@@ -2,9 +2,10 @@
 
 #include <glib.h>
 
-static unsigned acks_from(const lk_server_t *server, unsigned replicas)
+/* Only an election needs each of the `awaited`. */
+static unsigned acks_from(const lk_server_t *server, unsigned counted, unsigned awaited)
 {
-    return server->elected ? replicas : lk_majority_acks(replicas);
+    return MAX(lk_majority_acks(counted), server->elected ? awaited : 0);
 }
 
 void lk_acks_reset(lk_server_t *server, unsigned replicas)
@@ -12,7 +13,8 @@ void lk_acks_reset(lk_server_t *server, unsigned replicas)
     server->followed = server->seen.online > 0;
     server->given_up_at = 0;
     if (!server->fixed)
-        server->node.acks = acks_from(server, MAX(replicas, server->seen.online));
+        server->node.acks = acks_from(server, MAX(replicas, server->seen.online),
+                                      MAX(replicas, lk_replicas_filled(&server->seen)));
 }
 
 bool lk_acks_raise(lk_server_t *server, unsigned acks)
@@ -38,7 +40,9 @@ bool lk_acks_survey(lk_server_t *server, const lk_replication_t *seen)
         server->given_up_at = 0; /* another stream */
     server->seen = *seen;
     server->followed = server->followed || seen->online > 0;
-    return lk_acks_raise(server, acks_from(server, lk_replicas_at(seen, server->given_up_at)));
+    const unsigned counted = lk_replicas_at(seen, server->given_up_at);
+    const unsigned awaited = MIN(counted, lk_replicas_filled(seen));
+    return lk_acks_raise(server, acks_from(server, counted, awaited));
 }
 
 static unsigned excess(unsigned count, unsigned over)
@@ -53,6 +57,7 @@ bool lk_acks_vouch(lk_server_t *server, const lk_roster_t *roster)
         server->followed ? roster->standing
                          : MIN(roster->joined, excess(roster->standing, server->seen.syncing));
     const unsigned unlisted = excess(server->seen.online, roster->listed);
-    const unsigned awaited = server->followed ? roster->awaited : MIN(roster->awaited, counted);
-    return lk_acks_lower(server, MAX(awaited + unlisted, lk_majority_acks(counted + unlisted)));
+    const unsigned awaited = (server->followed ? roster->awaited : MIN(roster->awaited, counted)) +
+                             excess(lk_replicas_filled(&server->seen), roster->listed);
+    return lk_acks_lower(server, MAX(awaited, lk_majority_acks(counted + unlisted)));
 }

@@ -166,18 +166,6 @@ static lk_status_t take_answer(lk_probe_t *probe, size_t question, const redisRe
     return scout->map != NULL ? LK_OK : lk_probe_refused(probe, question, reply, error);
 }
 
-/* Short of a `fail`, a replica is out of step only if its primary is still filling it, or has lost
- * it as the speaker has. Either alone may be on the wrong side of a partition. */
-static bool vouch(const lk_cluster_map_t *map, const lk_member_t *member, lk_server_t *server)
-{
-    lk_roster_t roster = member->replicas;
-    const unsigned attached = server->seen.online + server->seen.syncing;
-    const unsigned filling = attached - lk_replicas_at(&server->seen, 1);
-    const unsigned heard = map->unsettled ? roster.standing : roster.awaited;
-    roster.awaited = MIN(roster.standing, MAX(attached, heard) - filling);
-    return !member->silent && lk_acks_vouch(server, &roster);
-}
-
 /* The member's server if it is to be used as a primary. One without slots may have just been
  * deposed and not know it, so it is used only if another has sent us there. */
 static lk_server_t *seat(cluster_t *cluster, const lk_member_t *member, bool *changed)
@@ -197,7 +185,7 @@ static lk_server_t *seat(cluster_t *cluster, const lk_member_t *member, bool *ch
         lk_route_appoint(route, server, member->replicas.listed);
         *changed = true;
     }
-    *changed = vouch(cluster->map, member, server) || *changed;
+    *changed = lk_cluster_map_vouch(cluster->map, member, server) || *changed;
     return server;
 }
 

@@ -18,13 +18,31 @@ enum {
     COLUMNS
 };
 
+/* How long after an unanswered ping to a replica the primaries must still have been heard, to show
+ * that the silence is its own and no partition. A time that came by gossip may be 500 ms ahead. */
+enum {
+    PING_SPREAD_MS = 1500
+};
+
+typedef struct replica {
+    char *primary_id;
+    bool failed;
+    bool linked;
+    uint64_t pinged_at; /* 0 if it owes no answer */
+} replica_t;
+
 typedef struct reader {
     lk_cluster_map_t *map;
     lk_naming_t naming;
     const lk_address_t *speaker;
     GHashTable *rosters; /* lk_roster_t by the primary's id */
     GPtrArray *ids;      /* of the members */
+    GArray *replicas;    /* replica_t */
     unsigned slots_left; /* bounds the work that overlapping ranges could make */
+
+    /* By the speaker's clock. */
+    uint64_t anyone_heard_at;
+    uint64_t primaries_heard_at; /* the earliest, of the others that have slots and stand */
 } reader_t;
 
 static const redisReply *element(const redisReply *reply, size_t index)
@@ -88,17 +106,19 @@ static bool read_slots(reader_t *reader, char *text, lk_member_t *member)
     return true;
 }
 
-static void count_replica(reader_t *reader, char *primary_id, bool failed, bool linked)
+static void count_replica(reader_t *reader, const replica_t *replica)
 {
-    lk_roster_t *roster = g_hash_table_lookup(reader->rosters, primary_id);
+    lk_roster_t *roster = g_hash_table_lookup(reader->rosters, replica->primary_id);
     if (roster == NULL) {
         roster = g_new0(lk_roster_t, 1);
-        g_hash_table_insert(reader->rosters, primary_id, roster);
+        g_hash_table_insert(reader->rosters, replica->primary_id, roster);
     }
+    const uint64_t heard_at = MIN(reader->anyone_heard_at, reader->primaries_heard_at);
+    const bool overdue = replica->pinged_at != 0 && heard_at > replica->pinged_at + PING_SPREAD_MS;
     roster->listed++;
-    roster->standing += !failed;
-    roster->joined += !failed;
-    roster->awaited += !failed && linked;
+    roster->standing += !replica->failed;
+    roster->joined += !replica->failed;
+    roster->awaited += !replica->failed && replica->linked && !overdue;
 }
 
 static bool read_line(reader_t *reader, char *line)
@@ -118,17 +138,24 @@ static bool read_line(reader_t *reader, char *line)
     reader->map->epoch = MAX(reader->map->epoch, epoch);
 
     const bool linked = strcmp(columns[LINK], "connected") == 0;
+    const uint64_t pinged_at = g_ascii_strtoull(columns[PING], NULL, 10);
+    const uint64_t heard_at = g_ascii_strtoull(columns[PONG], NULL, 10);
+    reader->anyone_heard_at = MAX(reader->anyone_heard_at, heard_at);
     lk_member_t member = {.primary = lk_has_flag(columns[FLAGS], "master"),
                           .failed = lk_has_flag(columns[FLAGS], "fail"),
-                          .silent = !linked || strcmp(columns[PING], "0") != 0};
-    if (lk_has_flag(columns[FLAGS], "slave"))
-        count_replica(reader, columns[PRIMARY_ID], member.failed, linked);
+                          .silent = !linked || pinged_at != 0};
+    if (lk_has_flag(columns[FLAGS], "slave")) {
+        const replica_t replica = {columns[PRIMARY_ID], member.failed, linked, pinged_at};
+        g_array_append_val(reader->replicas, replica);
+    }
     if (lk_has_flag(columns[FLAGS], "noaddr") || lk_has_flag(columns[FLAGS], "handshake") ||
         !read_endpoint(reader, columns[ENDPOINT], &member.address))
         return true;
     if (member.primary && !read_slots(reader, columns[SLOTS], &member))
         return false;
     reader->map->unsettled |= member.has_slots && member.silent && !member.failed;
+    if (member.has_slots && !member.failed && !lk_has_flag(columns[FLAGS], "myself"))
+        reader->primaries_heard_at = MIN(reader->primaries_heard_at, heard_at);
     g_array_append_val(reader->map->members, member);
     g_ptr_array_add(reader->ids, columns[ID]);
     return true;
@@ -141,6 +168,8 @@ static bool read_lines(reader_t *reader, char *text)
         if (*g_strchomp(line) != '\0' && (++count > LK_MEMBERS_MAX || !read_line(reader, line)))
             return false;
     }
+    for (guint i = 0; i < reader->replicas->len; i++)
+        count_replica(reader, &g_array_index(reader->replicas, replica_t, i));
     for (guint i = 0; i < reader->ids->len; i++) {
         const lk_roster_t *roster = g_hash_table_lookup(reader->rosters, reader->ids->pdata[i]);
         if (roster != NULL)
@@ -161,7 +190,8 @@ lk_cluster_map_t *lk_cluster_map_parse(const char *nodes, lk_naming_t naming,
     g_autofree char *text = g_strdup(nodes);
     g_autoptr(GHashTable) rosters = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, g_free);
     g_autoptr(GPtrArray) ids = g_ptr_array_new();
-    reader_t reader = {map, naming, speaker, rosters, ids, LK_SLOT_COUNT};
+    g_autoptr(GArray) replicas = g_array_new(FALSE, FALSE, sizeof(replica_t));
+    reader_t reader = {map, naming, speaker, rosters, ids, replicas, LK_SLOT_COUNT, 0, UINT64_MAX};
     if (read_lines(&reader, text))
         return map;
     lk_cluster_map_free(map);
@@ -174,4 +204,18 @@ void lk_cluster_map_free(lk_cluster_map_t *map)
         return;
     g_array_unref(map->members);
     g_free(map);
+}
+
+/* Short of a `fail`, a replica is out of step only if its primary is still filling it, or has lost
+ * it as the speaker has. Either alone may be on the wrong side of a partition. */
+bool lk_cluster_map_vouch(const lk_cluster_map_t *map, const lk_member_t *member,
+                          lk_server_t *server)
+{
+    const lk_replication_t *seen = &server->seen;
+    lk_roster_t roster = member->replicas;
+    const unsigned attached = seen->online + seen->syncing;
+    const unsigned filling = attached - lk_replicas_filled(seen);
+    const unsigned heard = map->unsettled ? roster.standing : roster.awaited;
+    roster.awaited = MIN(roster.standing, MAX(attached - seen->quiet, heard) - filling);
+    return !member->silent && lk_acks_vouch(server, &roster);
 }

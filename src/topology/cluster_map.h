@@ -41,4 +41,8 @@ lk_cluster_map_t *lk_cluster_map_parse(const char *nodes, lk_naming_t naming,
                                        const lk_address_t *speaker);
 void lk_cluster_map_free(lk_cluster_map_t *map);
 
+/* Lowers the `acks` of a member's server as the map warrants, and says whether they changed. */
+bool lk_cluster_map_vouch(const lk_cluster_map_t *map, const lk_member_t *member,
+                          lk_server_t *server);
+
 #endif

@@ -6,13 +6,23 @@
 #include <string.h>
 
 enum {
-    LINE_SIZE = 512
+    LINE_SIZE = 512,
+
+    /* A replica acknowledges once a second, and `lag` is a difference of whole seconds. */
+    QUIET_LAG = 3
 };
 
 static bool has_value(const char *info, const char *field, const char *expected)
 {
     char value[16];
     return lk_info_text(info, field, value, sizeof value) && strcmp(value, expected) == 0;
+}
+
+/* The number after `label` in a replica's line, or -1. */
+static int64_t number_after(const char *line, const char *label)
+{
+    const char *found = strstr(line, label);
+    return found != NULL ? g_ascii_strtoll(found + strlen(label), NULL, 10) : -1;
 }
 
 static void read_replicas(const char *info, lk_replication_t *out)
@@ -23,11 +33,16 @@ static void read_replicas(const char *info, lk_replication_t *out)
         g_snprintf(field, sizeof field, "slave%u", i);
         if (!lk_info_text(info, field, line, sizeof line))
             return;
-        const char *offset = strstr(line, ",offset=");
-        if (offset != NULL && strstr(line, ",state=online") != NULL)
-            out->acknowledged[out->online++] = g_ascii_strtoll(strchr(offset, '=') + 1, NULL, 10);
-        else
+        const int64_t offset = number_after(line, ",offset=");
+        /* A backup, or a tap such as `redis-cli --replica`, is no server and never acknowledges. */
+        if (offset == 0 && number_after(line, ",port=") == 0)
+            continue;
+        if (offset < 0 || strstr(line, ",state=online") == NULL) {
             out->syncing++;
+            continue;
+        }
+        out->acknowledged[out->online++] = offset;
+        out->quiet += offset > 0 && number_after(line, ",lag=") >= QUIET_LAG;
     }
 }
 

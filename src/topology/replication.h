@@ -18,6 +18,7 @@ typedef struct lk_replication {
     int64_t offset; /* of its own stream */
     unsigned syncing;
     unsigned online; /* frozen ones too */
+    unsigned quiet;  /* online ones that used to acknowledge, and have not for some seconds */
     int64_t acknowledged[LK_REPLICAS_MAX];
     int64_t syncs; /* how often a replica has joined it */
 } lk_replication_t;
@@ -26,6 +27,12 @@ void lk_replication_parse(const char *info, lk_replication_t *out);
 
 /* How many online replicas have acknowledged the stream up to `offset`. */
 unsigned lk_replicas_at(const lk_replication_t *replication, int64_t offset);
+
+/* How many online replicas have ever acknowledged anything. One that is still loading has not. */
+static inline unsigned lk_replicas_filled(const lk_replication_t *replication)
+{
+    return lk_replicas_at(replication, 1);
+}
 
 /* How many of `replicas` make a majority together with their primary. */
 static inline unsigned lk_majority_acks(unsigned replicas)

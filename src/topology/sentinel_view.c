@@ -12,7 +12,10 @@ enum {
     FIRST_CONTACT_MS = 300,
 
     /* It pings each server once a second, so two that fall silent together differ by less. */
-    PING_SPREAD_MS = 1500
+    PING_SPREAD_MS = 1500,
+
+    /* It promotes no replica that has been silent for longer, whatever `down-after` is. */
+    CANDIDATE_SILENCE_MS = 5000
 };
 
 static const char *text_of(const redisReply *reply)
@@ -62,41 +65,114 @@ static bool has_yet_to_join(const redisReply *replica)
 }
 
 /* One that fell silent together with the primary may be cut off with it, and still acknowledge. */
+static bool is_heard(const lk_sentinel_view_t *view, const redisReply *replica, uint64_t within_ms)
+{
+    return number(replica, "last-ok-ping-reply") <= view->silence_ms + within_ms;
+}
+
+/* A name may stand for any address, so it proves nothing. A replica that has just been promoted
+ * still shows the primary that it left. */
+static bool follows_another(const lk_sentinel_view_t *view, const redisReply *replica)
+{
+    lk_address_t followed;
+    if (!lk_endpoint_make(field(replica, "master-host"), field(replica, "master-port"), &followed))
+        return false;
+    return followed.port != view->monitored.port ||
+           (g_hostname_is_ip_address(followed.host) &&
+            g_hostname_is_ip_address(view->monitored.host) &&
+            g_ascii_strcasecmp(followed.host, view->monitored.host) != 0);
+}
+
 static bool is_in_step(const lk_sentinel_view_t *view, const redisReply *replica)
 {
     return strcmp(field(replica, "master-link-status"), "ok") == 0 &&
-           number(replica, "last-ok-ping-reply") <= view->silence_ms + PING_SPREAD_MS;
+           is_heard(view, replica, PING_SPREAD_MS) && !follows_another(view, replica);
 }
 
-/* The lowest is promoted, however far behind it is. Priority 0 never is. */
-static uint64_t rank(const redisReply *replica)
+/* The lowest priority is promoted, however far behind it is, and among equals the highest offset.
+ * Priority 0 never is. */
+typedef struct rank {
+    uint64_t priority;
+    uint64_t offset;
+} rank_t;
+
+static const rank_t unranked = {UINT64_MAX, UINT64_MAX};
+
+static rank_t rank_of(const redisReply *replica)
 {
-    const uint64_t priority = number(replica, "slave-priority");
-    return priority != 0 ? priority : UINT64_MAX;
+    const rank_t rank = {number(replica, "slave-priority"), number(replica, "slave-repl-offset")};
+    return rank.priority != 0 ? rank : unranked;
 }
 
-static bool outranks(const redisReply *replica, uint64_t other_rank)
+static bool precedes(rank_t rank, rank_t other)
 {
-    return !is_down(replica) && strcmp(field(replica, "master-port"), "0") != 0 &&
-           rank(replica) < other_rank;
+    return rank.priority != other.priority ? rank.priority < other.priority
+                                           : rank.offset > other.offset;
+}
+
+/* Whether one that is out of step would be promoted before the best of those in step. Its offset
+ * can stay ahead of theirs only in another primary's stream, which a sentinel does not notice. */
+static bool outranks(const lk_sentinel_view_t *view, const redisReply *replica, rank_t best)
+{
+    rank_t rank = rank_of(replica);
+    if (!follows_another(view, replica))
+        rank.offset = 0;
+    return !is_down(replica) && is_heard(view, replica, CANDIDATE_SILENCE_MS) &&
+           strcmp(field(replica, "master-port"), "0") != 0 && precedes(rank, best);
+}
+
+/* The roster of one entry. One that has left for another primary is not even listed, so that if it
+ * has only reached this one by another address, the primary's own word makes it count. */
+static lk_roster_t read_entry(const lk_sentinel_view_t *view, const redisReply *replica,
+                              rank_t best)
+{
+    const bool awaited = is_in_step(view, replica) || outranks(view, replica, best);
+    if (!awaited && !view->failing_over && follows_another(view, replica) &&
+        is_heard(view, replica, PING_SPREAD_MS))
+        return (lk_roster_t){0};
+    return (lk_roster_t){.listed = 1,
+                         .standing = !is_down(replica),
+                         .joined = !is_down(replica) && !has_yet_to_join(replica),
+                         .awaited = awaited};
+}
+
+/* A sentinel keeps every address that a replica has had. */
+static unsigned first_entry_of(const redisReply *replicas, unsigned index)
+{
+    const char *id = field(replicas->element[index], "runid");
+    for (unsigned i = 0; i < index && id[0] != '\0'; i++) {
+        if (strcmp(field(replicas->element[i], "runid"), id) == 0)
+            return i;
+    }
+    return index;
 }
 
 static lk_roster_t read_roster(const lk_sentinel_view_t *view, const redisReply *replicas)
 {
     const unsigned shown = (unsigned)MIN(replicas->elements, LK_REPLICAS_MAX);
-    uint64_t best_in_step = UINT64_MAX;
+    rank_t best = unranked;
     for (unsigned i = 0; i < shown; i++) {
-        if (is_in_step(view, replicas->element[i]))
-            best_in_step = MIN(best_in_step, rank(replicas->element[i]));
+        const redisReply *replica = replicas->element[i];
+        if (is_in_step(view, replica) && precedes(rank_of(replica), best))
+            best = rank_of(replica);
+    }
+    lk_roster_t servers[LK_REPLICAS_MAX] = {0};
+    for (unsigned i = 0; i < shown; i++) {
+        const lk_roster_t entry = read_entry(view, replicas->element[i], best);
+        lk_roster_t *server = &servers[first_entry_of(replicas, i)];
+        server->listed |= entry.listed;
+        server->standing |= entry.standing;
+        server->joined |= entry.joined;
+        server->awaited |= entry.awaited;
     }
     /* One that is not announced can be promoted all the same, and nothing says that it is down. */
     const unsigned hidden = MAX(view->known_replicas, shown) - shown;
-    lk_roster_t roster = {.listed = shown + hidden, .standing = hidden, .joined = hidden};
+    lk_roster_t roster = {hidden, hidden, hidden, hidden};
     for (unsigned i = 0; i < shown; i++) {
-        const redisReply *replica = replicas->element[i];
-        roster.standing += !is_down(replica);
-        roster.joined += !is_down(replica) && !has_yet_to_join(replica);
-        roster.awaited += is_in_step(view, replica) || outranks(replica, best_in_step);
+        roster.listed += servers[i].listed;
+        roster.standing += servers[i].standing;
+        roster.joined += servers[i].joined;
+        roster.awaited += servers[i].awaited;
     }
     return roster;
 }

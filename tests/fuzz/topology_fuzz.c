@@ -27,6 +27,7 @@ static void read_text(const char *text, lk_naming_t naming)
     lk_replication_t replication;
     lk_replication_parse(text, &replication);
     g_assert(lk_replicas_at(&replication, 0) + replication.syncing <= LK_REPLICAS_MAX);
+    g_assert(replication.quiet <= lk_replicas_filled(&replication));
 
     lk_cluster_map_t *map = lk_cluster_map_parse(text, naming, &speaker);
     for (size_t slot = 0; map && slot < LK_SLOT_COUNT; slot++)

@@ -242,6 +242,17 @@ TEST(Cluster, EveryReplicaThatIsStillHeardMustAcknowledge)
     EXPECT_OK(Client(cluster.url()).cycle("b"));
 }
 
+// The cluster would not give it up for two minutes.
+TEST(Cluster, AFrozenReplicaHoldsGrantsUpOnlyBriefly)
+{
+    const Deployment cluster(sharded(1, 2));
+    const Node replica = cluster.replica();
+    ASSERT_OK(Client(cluster.url("replica_acks=2")).cycle("both are filled"));
+    const Client client(cluster.url());
+    test_server_freeze(replica);
+    EXPECT_OK(client.cycle("a"));
+}
+
 TEST(Cluster, AFrozenShardHoldsUpNeitherDiscoveryNorTheOthers)
 {
     const Deployment cluster(sharded(3, 0));

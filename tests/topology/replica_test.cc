@@ -119,6 +119,14 @@ TEST(Replicas, ABackupOrAPromotionIsNotTakenForALostReplica)
     EXPECT_OK(Client(loopback_url(set.server(1).port(), "watchdog_ms=600000")).cycle("a"));
 }
 
+TEST(Replicas, ATapOnTheStreamIsNotWaitedFor)
+{
+    const Server server("repl-diskless-sync no");
+    const Child tap({"redis-cli", "-s", test_server_socket(server), "--replica"});
+    ASSERT_TRUE(eventually([&] { return contains(server.command("INFO replication"), "online"); }));
+    EXPECT_OK(Client(server.url("watchdog_ms=600000")).cycle("a"));
+}
+
 TEST(Replicas, AHolderOutlivesADeadReplica)
 {
     const Deployment set(replicated(1));

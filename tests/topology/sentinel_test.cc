@@ -153,10 +153,11 @@ TEST(Sentinel, AReplicaThatCannotReplicateIsWaitedForOnlyIfItIsPreferred)
 
 TEST(Sentinel, AReplicaThatIsNotAnnouncedCountsAllTheSame)
 {
-    const Deployment set(monitored(1));
+    const Deployment set(monitored(2));
     const Client early(set.url());
     set.server(1).command("CONFIG SET replica-announced no");
-    ASSERT_TRUE(all_see(set, [](const std::string &said) { return !contains(said, "runid"); }));
+    const std::string name = set.server(1).address();
+    ASSERT_TRUE(all_see(set, [&](const std::string &said) { return !contains(said, name); }));
     test_deployment_cut(set, set.server(1));
     EXPECT_STATUS(early.cycle("a", 1500), LK_UNAVAILABLE);
     EXPECT_STATUS(Client(set.url()).cycle("b", 1500), LK_UNAVAILABLE);
