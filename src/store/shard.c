@@ -7,6 +7,9 @@
 
 #define SURVEY_PERIOD (2 * LK_SECOND)
 
+/* A replica that has just come online may take a second to acknowledge anything. */
+#define EAGER_SURVEY_PERIOD (250 * LK_MILLISECOND)
+
 static lk_status_t check_version(const char *info, lk_error_t *error)
 {
     char version[32];
@@ -81,6 +84,8 @@ static void on_survey(lk_command_t *command, const redisReply *reply, const lk_e
     const bool was_fit = shard->fit;
     shard->fit = status == LK_OK;
     shard->trouble.status = LK_OK;
+    if (shard->node->expects_replica)
+        shard->survey_due = MIN(shard->survey_due, lk_now() + EAGER_SURVEY_PERIOD);
     if (was_fit && shard->fit)
         return;
 

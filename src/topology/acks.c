@@ -42,6 +42,7 @@ bool lk_acks_survey(lk_server_t *server, const lk_replication_t *seen)
     server->followed = server->followed || seen->online > 0;
     const unsigned counted = lk_replicas_at(seen, server->given_up_at);
     const unsigned awaited = MIN(counted, lk_replicas_filled(seen));
+    server->node.expects_replica = !server->fixed && awaited < seen->online;
     return lk_acks_raise(server, acks_from(server, counted, awaited));
 }
 

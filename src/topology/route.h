@@ -13,7 +13,8 @@ typedef struct lk_node {
     lk_address_t address;
     bool primary;  /* as far as the route knows */
     unsigned acks; /* replicas that a write needs; sound once lk_route_survey() has said LK_OK */
-    void *user;    /* for the layer above; NULL at first */
+    bool expects_replica; /* the last survey saw one that counts once it has acknowledged */
+    void *user;           /* for the layer above; NULL at first */
 } lk_node_t;
 
 typedef struct lk_route_events {

@@ -29,6 +29,7 @@ typedef struct single {
     /* The vigil for missing replicas. */
     lk_time_t since; /* 0 until its first probe has answered */
     int64_t mark;    /* the primary's offset then */
+    unsigned online; /* replicas at the last probe */
     char run_id[LK_RUN_ID_SIZE];
     bool presumed;         /* the missing replica is only inferred from the primary's history */
     lk_time_t deserted_at; /* by the primary's own record, or 0 */
@@ -72,7 +73,10 @@ static lk_time_t weigh(single_t *single, lk_time_t now)
 {
     lk_server_t *server = single->server;
     const lk_replication_t *dialled = &single->dialled;
-    if (single->since == 0 || strcmp(single->run_id, dialled->run_id) != 0) {
+    /* One that was merely slow may have left only now, to be promoted. */
+    const bool one_left = dialled->online < single->online;
+    single->online = dialled->online;
+    if (single->since == 0 || one_left || strcmp(single->run_id, dialled->run_id) != 0) {
         single->since = now;
         single->mark = dialled->offset;
         g_strlcpy(single->run_id, dialled->run_id, sizeof single->run_id);

@@ -52,7 +52,9 @@ TEST(Acks, AFrozenReplicaCountsAgainOnlyOnceItHasCaughtUp)
     ASSERT_EQ(surveyed(server, seen(9, {5})), 1U);
     EXPECT_EQ(vouched(server, {1, 0, 0, 0}), 0U);
     EXPECT_EQ(surveyed(server, seen(20, {5})), 0U);
+    EXPECT_TRUE(server.node.expects_replica);
     EXPECT_EQ(surveyed(server, seen(30, {20})), 1U);
+    EXPECT_FALSE(server.node.expects_replica);
 }
 
 TEST(Acks, AReplicaThatIsNotListedYetStillCounts)
@@ -136,7 +138,7 @@ protected:
     unsigned acks(unsigned before)
     {
         lk_server_t primary = {};
-        primary.node = {{"host", 1}, true, before, nullptr};
+        primary.node = {{"host", 1}, true, before, false, nullptr};
         lk_sentinel_poll_apply(&poll, &primary);
         return primary.node.acks;
     }

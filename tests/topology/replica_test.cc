@@ -154,6 +154,21 @@ TEST(Replicas, AFrozenOneIsGivenUpAndCountsAgainOnceBack)
         [&] { return client.cycle("a") == LK_OK && set.primary().calls("wait") > waits; }));
 }
 
+TEST(Replicas, OneThatWasSlowBeforeItLeftIsAwaitedFromWhenItLeft)
+{
+    const Deployment set(replicated(1));
+    const Client client(set.url("watchdog_ms=9000"));
+    test_server_freeze(set.replica());
+    const Stopwatch frozen;
+    const Waiter waiter(client, "a");
+    test_sleep_ms(700);
+    const Stopwatch left;
+    set.primary().command("CLIENT KILL TYPE replica");
+    const bool left_before_it_was_given_up = frozen.ms() < 3000;
+    ASSERT_OK(waiter.status());
+    EXPECT_GE(left_before_it_was_given_up ? left.ms() : frozen.ms(), 3000);
+}
+
 TEST(Replicas, TheSettingFixesTheNumber)
 {
     const Deployment set(replicated(1));
