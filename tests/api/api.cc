@@ -138,6 +138,11 @@ bool await_listeners(const Server &server, int64_t count)
     return eventually([&] { return listeners(server) >= count; });
 }
 
+bool await_renewal(const ServerRef &server)
+{
+    return eventually([&] { return server.calls("lset") > 0; });
+}
+
 std::vector<std::string> lock_keys(const Server &server)
 {
     std::vector<std::string> keys;

@@ -63,6 +63,9 @@ bool await_no_keys(const Server &server);
 int64_t listeners(const Server &server);
 bool await_listeners(const Server &server, int64_t count);
 
+// Waits until the server has renewed a claim for the first time, in the native format.
+bool await_renewal(const ServerRef &server);
+
 // Runs `work(index)` on so many threads at once.
 void in_parallel(int threads, const std::function<void(int)> &work);
 

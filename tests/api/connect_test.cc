@@ -63,12 +63,11 @@ TEST(Connect, KeepsLoginAndDatabaseAcrossReconnects)
 
 TEST(Connect, ToNobodySaysWhere)
 {
-    test_port_t port = test_port_reserve();
+    const Port port;
     Stopwatch waited;
     EXPECT_STATUS(try_connect(loopback_url(port.number)), LK_UNAVAILABLE);
     EXPECT_LT(waited.ms(), default_timeout_ms + slack_ms);
     EXPECT_TRUE(contains(lk_last_error(), "127.0.0.1:" + std::to_string(port.number)));
-    test_port_release(port);
 }
 
 TEST(Connect, ByDefaultAFirstTryOnANewServerWorks)
@@ -101,14 +100,13 @@ TEST_F(Reconnect, FirstTryAfterAnIdleConnectionWasClosedWorks)
 
 TEST_F(Reconnect, BacksOff)
 {
-    test_port_t nobody = test_port_reserve();
+    const Port nobody;
     test_proxy_retarget(proxy, nobody.number);
     test_proxy_cut(proxy);
     EXPECT_STATUS(lk_trylock(remote_lock, 2000), LK_UNAVAILABLE);
     EXPECT_LT(proxy.counts().accepted, 100);
     test_proxy_retarget(proxy, server.port());
     EXPECT_OK(Hold(remote_lock).release());
-    test_port_release(nobody);
 }
 
 } // namespace

@@ -368,16 +368,8 @@ TEST_F(Calls, SealingMakesNoClaimThatLacksAMajority)
     EXPECT_EQ(server.integer("DBSIZE"), 0);
 }
 
-struct BusPort {
-    ~BusPort()
-    {
-        test_port_release(bus);
-    }
-    const test_port_t bus = test_port_reserve();
-};
-
-struct CallsInCluster : BusPort, Calls {
-    CallsInCluster() : Calls("cluster-enabled yes\ncluster-port " + std::to_string(bus.number))
+struct CallsInCluster : Port, Calls {
+    CallsInCluster() : Calls(cluster_node_config(*this))
     {
         server.command("CLUSTER ADDSLOTSRANGE 0 16383");
     }

@@ -5,13 +5,6 @@
 namespace
 {
 
-std::string adopt_text(char *text)
-{
-    std::string copy = text;
-    g_free(text);
-    return copy;
-}
-
 test_child_t *start_child(const Arguments &arguments)
 {
     std::vector<const char *> argv;
@@ -23,10 +16,31 @@ test_child_t *start_child(const Arguments &arguments)
 
 } // namespace
 
+std::string adopt_text(char *text)
+{
+    std::string copy = text;
+    g_free(text);
+    return copy;
+}
+
 std::string loopback_url(int port, const std::string &settings)
 {
     return "redis://127.0.0.1:" + std::to_string(port) + "?restart_grace_ms=0" +
            (settings.empty() ? "" : "&" + settings);
+}
+
+Port::Port() : test_port_t(test_port_reserve())
+{
+}
+
+Port::~Port()
+{
+    test_port_release(*this);
+}
+
+std::string cluster_node_config(const Port &bus)
+{
+    return "cluster-enabled yes\ncluster-port " + std::to_string(bus.number);
 }
 
 Server::Server(const std::string &config, const char *password)
@@ -34,21 +48,26 @@ Server::Server(const std::string &config, const char *password)
 {
 }
 
-Server::Server(test_server_options_t options) : Owned(test_server_start(options))
+Server::Server(test_server_options_t options) : ServerRef(test_server_start(options))
 {
 }
 
-int Server::port() const
+Server::~Server()
+{
+    test_server_free(*this);
+}
+
+int ServerRef::port() const
 {
     return test_server_port(*this);
 }
 
-std::string Server::url(const std::string &settings) const
+std::string ServerRef::url(const std::string &settings) const
 {
     return loopback_url(port(), settings);
 }
 
-std::string Server::command(const char *format, ...) const
+std::string ServerRef::command(const char *format, ...) const
 {
     va_list arguments;
     va_start(arguments, format);
@@ -57,7 +76,7 @@ std::string Server::command(const char *format, ...) const
     return adopt_text(reply);
 }
 
-int64_t Server::integer(const char *format, ...) const
+int64_t ServerRef::integer(const char *format, ...) const
 {
     va_list arguments;
     va_start(arguments, format);
@@ -69,12 +88,12 @@ int64_t Server::integer(const char *format, ...) const
     return value;
 }
 
-int64_t Server::info(const char *field) const
+int64_t ServerRef::info(const char *field) const
 {
     return test_admin_info(*this, field);
 }
 
-int64_t Server::calls(const char *command) const
+int64_t ServerRef::calls(const char *command) const
 {
     return test_admin_calls(*this, command);
 }
@@ -138,9 +157,31 @@ std::string Child::ask(const std::string &line) const
     return receive();
 }
 
+std::string Child::rest() const
+{
+    std::string text;
+    for (std::string line; (line = receive()) != "(no answer)";)
+        text += line + "\n";
+    return text;
+}
+
 std::string built(const std::string &name)
 {
     return adopt_text(test_built_path(name.c_str()));
+}
+
+std::string source_path(const std::string &name)
+{
+    const std::string path = __FILE__ "/../../../" + name;
+    return adopt_text(g_canonicalize_filename(path.c_str(), built("").c_str()));
+}
+
+std::string source_file(const std::string &name)
+{
+    char *text = nullptr;
+    if (!g_file_get_contents(source_path(name).c_str(), &text, nullptr, nullptr))
+        test_die("cannot read %s", name.c_str());
+    return adopt_text(text);
 }
 
 std::vector<std::string> thread_ids()

@@ -52,11 +52,24 @@ private:
 // that has only just started does not wait. A later setting overrides an earlier one.
 std::string loopback_url(int port, const std::string &settings = "");
 
-class Server : public Owned<test_server_t, test_server_free>
+// A reserved port; see socket.h.
+struct Port : test_port_t {
+    Port();
+    Port(const Port &) = delete;
+    ~Port();
+};
+
+// A server that someone else owns.
+class ServerRef
 {
 public:
-    explicit Server(const std::string &config = "", const char *password = nullptr);
-    explicit Server(test_server_options_t options);
+    ServerRef(test_server_t *server) : server_(server)
+    {
+    }
+    operator test_server_t *() const
+    {
+        return server_;
+    }
     int port() const;
     std::string url(const std::string &settings = "") const;
 
@@ -65,7 +78,22 @@ public:
     int64_t integer(const char *format, ...) const;
     int64_t info(const char *field) const;
     int64_t calls(const char *command) const;
+
+private:
+    test_server_t *server_;
 };
+
+class Server : public ServerRef
+{
+public:
+    explicit Server(const std::string &config = "", const char *password = nullptr);
+    explicit Server(test_server_options_t options);
+    Server(const Server &) = delete;
+    ~Server();
+};
+
+// Lines of redis.conf for a cluster node that stands alone.
+std::string cluster_node_config(const Port &bus);
 
 class Proxy : public Owned<test_proxy_t, test_proxy_free>
 {
@@ -96,6 +124,8 @@ public:
     // "(no answer)" at the end of its output or of the time.
     std::string receive(int64_t timeout_ms = TEST_PATIENCE_MS) const;
     std::string ask(const std::string &line) const;
+    // Every line that is still to come.
+    std::string rest() const;
 };
 
 // Defines the main function of a child process: Child child(role("name", {url})). It is a fresh run
@@ -116,6 +146,13 @@ template <typename T> T &shared_in(const std::string &path)
 
 // See test_built_path().
 std::string built(const std::string &name);
+
+// A file of the source tree, such as "doc/deployment.md": its path, and its text.
+std::string source_path(const std::string &name);
+std::string source_file(const std::string &name);
+
+// Frees text that came from glib, and gives a copy.
+std::string adopt_text(char *text);
 
 // The ids of this process's threads, and the first word after a field such as "State:" in the
 // status of one; "" if the thread has gone.

@@ -87,12 +87,11 @@ TEST_F(QuorumInput, AReplicaAtOnceOrLater)
 
 TEST_F(QuorumInput, AClusterNode)
 {
-    const test_port_t bus = test_port_reserve();
-    Server node("cluster-enabled yes\ncluster-port " + std::to_string(bus.number));
+    const Port bus;
+    Server node(cluster_node_config(bus));
     expect_refusal(url(node.port()), LK_INVALID, "is a cluster node");
     node.command("CLUSTER ADDSLOTSRANGE 0 16383");
     expect_refusal(url(node.port()), LK_INVALID, "is a cluster node");
-    test_port_release(bus);
 }
 
 TEST_F(QuorumInput, AWrongPassword)
