@@ -52,6 +52,7 @@ TEST_F(Admin, InspectTellsWhoHoldsAndWhoWaits)
     const Stopwatch watch;
     ASSERT_OK(lk_lock_with(lock, &options));
     const api::Pending remote(rival_lock);
+    ASSERT_TRUE(await_claims(2));
     std::atomic<int64_t> local_thread{0};
     api::Task local([&] {
         local_thread = gettid();

@@ -18,21 +18,6 @@ using Cli = Command;
 
 constexpr int usage = 64, denied = 77;
 
-std::string source_path(const std::string &name)
-{
-    const std::string here = __FILE__;
-    const std::string path = here.substr(0, here.rfind("tests/")) + name;
-    return path[0] == '/' ? path : built(path);
-}
-
-std::string source_file(const std::string &name)
-{
-    g_autofree char *text = nullptr;
-    if (!g_file_get_contents(source_path(name).c_str(), &text, nullptr, nullptr))
-        throw std::runtime_error("cannot read " + name);
-    return text;
-}
-
 Arguments matches(const std::string &text, const char *pattern)
 {
     g_auto(GStrv) parts = g_regex_split_simple(pattern, text.c_str(), G_REGEX_MULTILINE, {});

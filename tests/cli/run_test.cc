@@ -166,13 +166,13 @@ TEST_F(CliRun, KeepOutlastsAProgramThatRan)
 
     const Stopwatch watch;
     EXPECT_EQ(cli::latchkey(url("format=plain"), {"run", "--keep=0.4", "a", "true"}).code, 0);
-    EXPECT_TRUE(watch.ms() >= 400 || server.integer("EXISTS a") == 1);
+    EXPECT_TRUE(server.integer("EXISTS a") == 1 || watch.ms() >= 400);
 }
 
 TEST_F(CliRun, ForwardsSignals)
 {
-    const Job job(url(), "trap 'echo usr1' USR1; trap 'exit 9' TERM; sleep 100 & echo $!; "
-                         "while :; do wait; done");
+    const Job job(url(), "trap 'echo usr1' USR1; trap 'exit 9' TERM; "
+                         "sh -c 'echo $$; exec sleep 100' & while :; do wait; done");
     const int sleeper = std::stoi(job.receive());
     job.signal(SIGUSR1);
     EXPECT_EQ(job.receive(), "usr1");

@@ -12,22 +12,10 @@ using namespace api;
 namespace
 {
 
-std::string taken(char *text)
-{
-    g_autofree char *owned = text;
-    return owned != nullptr ? owned : "";
-}
-
-std::string source(const std::string &name)
-{
-    return taken(
-        g_canonicalize_filename((__FILE__ "/../../../" + name).c_str(), built("").c_str()));
-}
-
 std::string replaced(const std::string &text, const char *pattern, const std::string &by)
 {
     g_autoptr(GRegex) regex = g_regex_new(pattern, G_REGEX_MULTILINE, {}, nullptr);
-    return taken(g_regex_replace_literal(regex, text.c_str(), -1, 0, by.c_str(), {}, nullptr));
+    return adopt_text(g_regex_replace_literal(regex, text.c_str(), -1, 0, by.c_str(), {}, nullptr));
 }
 
 // The number that follows `prefix`, with which the line must begin.
@@ -36,14 +24,6 @@ int64_t number_after(const std::string &prefix, const std::string &line)
     if (line.rfind(prefix, 0) != 0)
         throw std::runtime_error("expected '" + prefix + "', got '" + line + "'");
     return std::stoll(line.substr(prefix.size()));
-}
-
-std::string all_output(const Child &child)
-{
-    std::string text;
-    for (std::string line; (line = child.receive()) != "(no answer)";)
-        text += line + "\n";
-    return text;
 }
 
 void ask_to_stop(const Child &child)
@@ -57,20 +37,11 @@ int stop(const Child &child)
     return test_child_wait(child);
 }
 
-struct Port {
-    const test_port_t reserved = test_port_reserve();
-    const std::string text = std::to_string(reserved.number);
-    ~Port()
-    {
-        test_port_release(reserved);
-    }
-};
-
 class Caller
 {
 public:
     Caller(const Port &port, const std::string &request = "")
-        : fd_(test_socket_connect(port.reserved.number))
+        : fd_(test_socket_connect(port.number))
     {
         const timeval patience = {TEST_PATIENCE_MS / 1000, 0};
         EXPECT_EQ(setsockopt(fd_, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience), 0);
@@ -157,18 +128,18 @@ TEST_F(Examples, CacheIsNeverReadStaleNorRefreshedTwice)
 TEST_F(Examples, TicketsGoInOrderOfArrival)
 {
     Child office(example("ticket_queue"));
-    EXPECT_EQ(all_output(office), "cashier: at the window\n"
-                                  "customer 1: waiting\n"
-                                  "customer 2: waiting\n"
-                                  "customer 3: waiting\n"
-                                  "customer 4: waiting\n"
-                                  "customer 5: waiting\n"
-                                  "The box office opens\n"
-                                  "customer 1: seat 1\n"
-                                  "customer 2: seat 2\n"
-                                  "customer 3: seat 3\n"
-                                  "customer 4: sold out\n"
-                                  "customer 5: sold out\n");
+    EXPECT_EQ(office.rest(), "cashier: at the window\n"
+                             "customer 1: waiting\n"
+                             "customer 2: waiting\n"
+                             "customer 3: waiting\n"
+                             "customer 4: waiting\n"
+                             "customer 5: waiting\n"
+                             "The box office opens\n"
+                             "customer 1: seat 1\n"
+                             "customer 2: seat 2\n"
+                             "customer 3: seat 3\n"
+                             "customer 4: sold out\n"
+                             "customer 5: sold out\n");
     EXPECT_EQ(test_child_wait(office), 0);
 }
 
@@ -212,7 +183,7 @@ TEST_F(Examples, LeaderIsReplacedWhenItFreezesOrResigns)
     EXPECT_EQ(first.receive(), "Deposed");
 
     EXPECT_EQ(stop(second), 0);
-    EXPECT_EQ(all_output(second), "Resigned\n");
+    EXPECT_EQ(second.rest(), "Resigned\n");
     EXPECT_GT(number_after(leading, first.receive()), second_term);
     EXPECT_EQ(stop(first), 0);
     EXPECT_TRUE(await_no_keys(server));
@@ -235,8 +206,8 @@ TEST_F(Examples, HttpServerGoesOnServingWhileAnOrderWaits)
     const auto post = [](const std::string &id) {
         return "POST /orders/" + id + " HTTP/1.0\r\nContent-Length: 0\r\n\r\n";
     };
-    Child http(example("http_server", {port.text}));
-    ASSERT_EQ(http.receive(), "Listening on 127.0.0.1:" + port.text);
+    Child http(example("http_server", {std::to_string(port.number)}));
+    ASSERT_EQ(http.receive(), "Listening on 127.0.0.1:" + std::to_string(port.number));
 
     Hold busy(Lock(client, "orders/1"));
     const Caller waiting(port, post("1"));
@@ -263,8 +234,8 @@ TEST_F(Examples, HttpServerGoesOnServingWhileAnOrderWaits)
 TEST_F(Examples, PreforkServerTurnsWaitersAwayAndLetsTheHolderFinish)
 {
     const Port port;
-    Child parent(example("prefork_server", {port.text}, short_lease));
-    ASSERT_EQ(parent.receive(), "Listening on 127.0.0.1:" + port.text);
+    Child parent(example("prefork_server", {std::to_string(port.number)}, short_lease));
+    ASSERT_EQ(parent.receive(), "Listening on 127.0.0.1:" + std::to_string(port.number));
     const Caller holder(port);
     ASSERT_EQ(holder.read(true), "Type a line");
     const Caller waiter(port);
@@ -294,10 +265,7 @@ TEST_F(Examples, ExplainTheirUsage)
 // Uses a config file with nothing changed but its addresses, which are taken from `real_url`.
 void expect_config_works(const std::string &name, const std::string &real_url)
 {
-    char *contents = nullptr;
-    ASSERT_TRUE(g_file_get_contents(source("examples/config/" + name).c_str(), &contents, nullptr,
-                                    nullptr));
-    const std::string original = taken(contents);
+    const std::string original = source_file("examples/config/" + name);
     const std::string text = replaced(original, "^url = [a-z+]+://\\K[^/\\n]+",
                                       replaced(real_url, "^[^/]*//([^@/?]*@)?|[/?].*", ""));
     ASSERT_NE(text, original);
@@ -351,7 +319,7 @@ TEST(ExampleConfig, Quorum)
 
 int check_manual(Arguments arguments)
 {
-    arguments.insert(arguments.begin(), source("tests/examples/manual"));
+    arguments.insert(arguments.begin(), source_path("tests/examples/manual"));
     return test_child_wait(Child(arguments));
 }
 

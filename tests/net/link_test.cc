@@ -181,9 +181,8 @@ TEST(Link, SaysWhyAGreetingIsRefused)
 {
     const Server guarded("user blind on >secret -@all", "right");
     const Server open;
-    const test_port_t bus = test_port_reserve();
-    const Server cluster("cluster-enabled yes\ncluster-port " + std::to_string(bus.number));
-    test_port_release(bus);
+    const Port bus;
+    const Server cluster(cluster_node_config(bus));
     const Server no_auth("rename-command AUTH \"\"\nrename-command SELECT \"\"");
     const std::vector<Arguments> cases = {
         {guarded.url("password=secret"), "LK_DENIED", "wrong user or password"},
@@ -216,14 +215,13 @@ TEST(Link, SaysWhyAFullServerTurnsItAway)
 
 TEST(Link, PausesLongerAfterEachFailure)
 {
-    const test_port_t port = test_port_reserve();
+    const Port port;
     LinkRig rig(loopback_url(port.number));
     const Stopwatch watch;
     for (int i = 0; i < 7; i++)
         EXPECT_TRUE(contains(rig.open(),
                              std::to_string(port.number) + ": cannot connect: Connection refused"));
     EXPECT_GE(watch.ms(), 5 + 10 + 20 + 40 + 80 + 100);
-    test_port_release(port);
 
     const Owned<char, test_dir_free> dir(test_dir_new());
     EXPECT_TRUE(contains(LinkRig("unix://" + string(dir) + "/none").open(), "No such file"));

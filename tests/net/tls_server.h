@@ -21,17 +21,13 @@ public:
         : server(test_certs_server_config(certs, certificate, port.number) + config)
     {
     }
-    ~TlsServer()
-    {
-        test_port_release(port);
-    }
     std::string url(const std::string &settings, const std::string &host = "127.0.0.1") const
     {
         return "rediss://" + host + ":" + std::to_string(port.number) + "?restart_grace_ms=0&" +
                settings;
     }
 
-    const test_port_t port = test_port_reserve();
+    const Port port;
     const Server server;
 };
 

@@ -68,7 +68,7 @@ TEST(Tls, SendsANameButNeverAnAddressAsSni)
 {
     set_test_name("sni.test", {"127.0.0.1"});
     for (const string host : {"sni.test", "127.0.0.1"}) {
-        const test_port_t port = test_port_reserve();
+        const Port port;
         const int listener = test_socket_listen(port);
         LinkRig rig("rediss://" + host + ":" + std::to_string(port.number));
         rig.locked([&] { lk_link_open(rig.link); });
@@ -78,7 +78,6 @@ TEST(Tls, SendsANameButNeverAnAddressAsSni)
         EXPECT_EQ(string(hello->str, hello->len).find(host) != string::npos, host == "sni.test");
         close(peer);
         close(listener);
-        test_port_release(port);
     }
 }
 

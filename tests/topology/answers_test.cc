@@ -34,8 +34,8 @@ int slot_of(const std::string &key)
 
 TEST(Slot, AgreesWithRedisOnRandomKeysWithBraces)
 {
-    const Server server("cluster-enabled yes\ncluster-port " +
-                        std::to_string(test_port_reserve().number));
+    const Port bus;
+    const Server server(cluster_node_config(bus));
     std::mt19937 random(4);
     for (int i = 0; i < 500; i++) {
         std::string key;

@@ -146,7 +146,7 @@ TEST(Restart, AHolderSoonFollowsItsKeyToTheNodeThatCouldRestart)
     const Deployment cluster(sharded(2, 0));
     const Client client(cluster.url(with_grace));
     const Hold hold(client, "{b}");
-    test_sleep_ms(200); // past the renewal that follows subscribing
+    ASSERT_TRUE(api::await_renewal(cluster.server(0))); // the one that follows subscribing
     const Node target = cluster.server(1);
     const int64_t calls = target.calls("asking");
     test_deployment_migrate(cluster, "latchkey:{b}", target,

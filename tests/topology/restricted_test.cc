@@ -74,15 +74,10 @@ TEST(Eviction, AFullServerRefusesAnAcquireButRenewsAndReleases)
 // The rule in the manual's first so many lines for this user.
 std::string documented_rule(const std::string &user, size_t lines)
 {
-    const std::string here = __FILE__;
-    const std::string page = here.substr(0, here.rfind("tests/")) + "doc/deployment.md";
-    g_autofree char *text = nullptr;
-    if (!g_file_get_contents((page[0] == '/' ? page : built(page)).c_str(), &text, nullptr,
-                             nullptr))
-        test_die("cannot read %s", page.c_str());
+    const std::string page = source_file("doc/deployment.md");
     const std::string start = "\nACL SETUSER " + user;
     std::string rule = user;
-    for (const char *at = text; lines-- > 0; at += strcspn(at, "\n")) {
+    for (const char *at = page.c_str(); lines-- > 0; at += strcspn(at, "\n")) {
         at = strstr(at, start.c_str()) + start.size();
         rule.append(at, strcspn(at, "\n"));
     }

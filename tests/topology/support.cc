@@ -16,44 +16,20 @@ lk_client_t *connect(const std::string &url)
 
 } // namespace
 
-int Node::port() const
-{
-    return test_server_port(server_);
-}
-
 std::string Node::address() const
 {
     return "127.0.0.1:" + std::to_string(port());
 }
 
-std::string Node::command(const char *format, ...) const
-{
-    va_list arguments;
-    va_start(arguments, format);
-    g_autofree char *reply = test_admin_vcommand(server_, format, arguments);
-    va_end(arguments);
-    return reply;
-}
-
-int64_t Node::info(const char *field) const
-{
-    return test_admin_info(server_, field);
-}
-
-int64_t Node::calls(const char *command) const
-{
-    return test_admin_calls(server_, command);
-}
-
 int64_t Node::keys() const
 {
-    return std::stoll(command("DBSIZE"));
+    return integer("DBSIZE");
 }
 
 int64_t Node::claims(const std::string &name) const
 {
     const bool summarised = command("LINDEX latchkey:%s 0", name.c_str()).rfind("LQ1", 0) == 0;
-    return std::stoll(command("LLEN latchkey:%s", name.c_str())) - summarised;
+    return integer("LLEN latchkey:%s", name.c_str()) - summarised;
 }
 
 Deployment::Deployment(test_deployment_options_t options) : Owned(test_deployment_start(options))

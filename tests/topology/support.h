@@ -8,27 +8,13 @@
 namespace topology
 {
 
-// A server that someone else owns.
-class Node
+class Node : public ServerRef
 {
 public:
-    Node(test_server_t *server) : server_(server)
-    {
-    }
-    operator test_server_t *() const
-    {
-        return server_;
-    }
-    int port() const;
+    using ServerRef::ServerRef;
     std::string address() const;
-    std::string command(const char *format, ...) const;
-    int64_t info(const char *field) const;
-    int64_t calls(const char *command) const;
     int64_t keys() const;
     int64_t claims(const std::string &name) const;
-
-private:
-    test_server_t *server_;
 };
 
 class Deployment : public Owned<test_deployment_t, test_deployment_free>

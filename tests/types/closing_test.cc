@@ -12,7 +12,7 @@ TEST_F(ClosingTypes, LeavesAHoldThatAnotherAcquireInFlightHasSeen)
 {
     const Lock fair(handle(remote, "fair"));
     const Hold hold(fair);
-    test_sleep_ms(200); // past the renewal that follows subscribing
+    ASSERT_TRUE(await_renewal(server)); // the one that follows subscribing
     test_proxy_delay(proxy, TEST_REPLIES, 300);
     const Pending second(fair);
     ASSERT_TRUE(await_queue(server, "HW"));

@@ -215,9 +215,7 @@ struct Example : testing::Test {
     static std::string output(const char *program, const std::string &argument, int exit_code = 0)
     {
         Child child({built(program), argument});
-        std::string all;
-        for (std::string line; (line = child.receive()) != "(no answer)";)
-            all += line + "\n";
+        std::string all = child.rest();
         EXPECT_EQ(test_child_wait(child), exit_code);
         return all;
     }

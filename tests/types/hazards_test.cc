@@ -43,7 +43,7 @@ TEST_F(Hazards, ARuleThatHadToBeKilledLeavesNothingStaleBehind)
     const lk_type_t *type = registered(client, def);
     const Lock calm(lk_custom_new(type, "it", "only", "calm"));
     const Hold first(calm);
-    test_sleep_ms(200); // past the renewal that follows subscribing
+    ASSERT_TRUE(await_renewal(server)); // the one that follows subscribing
     const Pending spinning(Lock(lk_custom_new(type, "it", "only", "spin")), waiting(0));
     ASSERT_TRUE(eventually([&] { return server.command("FUNCTION KILL") == "OK"; }));
     EXPECT_NE(spinning.status(), LK_OK);

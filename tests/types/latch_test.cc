@@ -131,7 +131,7 @@ TEST_F(Latch, RearmingTrapsNoEarlierWaiterEvenIfItHearsNothing)
     ASSERT_OK(lk_latch_arm(gate, 1));
     test_proxy_drop_messages(proxy, true);
     Task waiter([&] { return far.wait(waiting(TEST_PATIENCE_MS)); });
-    ASSERT_TRUE(await_listeners(server, 1));
+    ASSERT_TRUE(await_waiting_clients(1) && await_listeners(server, 1));
     test_proxy_blackhole(proxy, TEST_BOTH);
     gate.count_down();
     ASSERT_OK(lk_latch_arm(gate, 1));
@@ -159,7 +159,7 @@ TEST_F(Latch, ForgottenInARestartIsNotTakenForOpen)
 {
     ASSERT_OK(lk_latch_arm(gate, 1));
     Task waiter([&] { return gate.wait(waiting(TEST_PATIENCE_MS)); });
-    ASSERT_TRUE(await_listeners(server, 1));
+    ASSERT_TRUE(await_waiting_clients(1) && await_listeners(server, 1));
     test_server_restart(server, TEST_RESTART_EMPTY);
     EXPECT_STATUS(waiter.join(), LK_LOST);
 }

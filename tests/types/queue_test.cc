@@ -72,6 +72,7 @@ TEST_F(Fair, KilledAndFrozenWaitersCostOnePlaceLeaseBetweenThem)
     Pending &next = enqueue(theirs);
     test_child_kill(killed);
     test_child_freeze(frozen);
+    server.command("PING"); // a renewal that came after the release would get a full lease
     Stopwatch waited;
     EXPECT_OK(first.release());
     ASSERT_OK(next.status());
@@ -95,6 +96,7 @@ TEST_F(Fair, ThousandsOfShortWaitsAndAKilledHeadDoNotStallIt)
     ASSERT_TRUE(await_queue(server, "HW"));
 
     test_child_kill(head);
+    server.command("PING"); // as above
     EXPECT_OK(first.release());
     EXPECT_OK(lk_trylock(theirs, place_lease_ms + slack_ms));
 }

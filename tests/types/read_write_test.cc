@@ -81,8 +81,7 @@ TEST_F(ReadWrite, ReaderReentersPastAWaitingWriterButCannotUpgrade)
 
 TEST_F(ReadWrite, DowngradeWakesReadersLetsNoWriterInAndStaysRenewed)
 {
-    constexpr int64_t lease_ms = 1000;
-    const lk_options_t options = renewed(lease_ms);
+    const lk_options_t options = renewed(short_lease_ms);
     ASSERT_OK(lk_lock_with(write, &options));
     const uint64_t token = lk_hold_token(lk_current_hold(write));
     Pending &reader = enqueue(rival_read);
@@ -93,7 +92,7 @@ TEST_F(ReadWrite, DowngradeWakesReadersLetsNoWriterInAndStaysRenewed)
     EXPECT_EQ(queue(server), "HHW");
     EXPECT_OK(reader.release());
 
-    test_sleep_ms(5 * lease_ms);
+    test_sleep_ms(2 * short_lease_ms);
     EXPECT_FALSE(writer.done());
     EXPECT_EQ(lk_hold_token(lk_current_hold(read)), token);
     EXPECT_STATUS(lk_lock(write), LK_DEADLOCK);
