@@ -174,6 +174,7 @@ TEST_ROLE(tls_at_exit)
         OPENSSL_init_ssl(0, nullptr);
     rig = new LinkRig(arguments[0]);
     say(rig->open());
+    rig->ask({"PING"}); // past the session tickets, which would end the link by themselves
     return 0;
 }
 
