@@ -235,6 +235,36 @@ TEST_F(Calls, AHolderInDoubtGivesWayToASuccessorThatCameBackAndLeft)
     EXPECT_EQ(queue(server), "D");
 }
 
+TEST_F(Calls, OfTwoSureHoldersThatClashTheSecondToComeBackIsLost)
+{
+    begin_grace();
+    EXPECT_EQ(put_back(1, WRITE, 10), LK_DONE);
+    EXPECT_EQ(put_back(2, READ, 20), LK_MISSING);
+    EXPECT_EQ(queue(server), "P");
+}
+
+TEST_F(Calls, ForeignDataInARunOfReleasesFailsOnlyItsOwn)
+{
+    const uint64_t ticket = run({LK_OP_ACQUIRE, 1}).ticket;
+    server.command("SET latchkey:other data");
+    const auto answers = batch({{LK_OP_RELEASE, 1, WRITE, ticket, LK_OP_HOLDING},
+                                {LK_OP_RELEASE, 2, WRITE, ticket, LK_OP_HOLDING, 0, 0, "other"}});
+    EXPECT_EQ(answers.at(0).code, LK_DONE);
+    EXPECT_EQ(answers.at(1).code, LK_CODE_FAULT);
+    EXPECT_EQ(server.command("GET latchkey:other"), "data");
+    EXPECT_EQ(server.integer("DBSIZE"), 1);
+}
+
+TEST_F(Calls, ResentAcquiresInOneCallEachFindTheirClaim)
+{
+    const auto first = batch({{LK_OP_ACQUIRE, 1}, {LK_OP_ACQUIRE, 2}});
+    const auto again = batch(
+        {{LK_OP_ACQUIRE, 1, WRITE, 0, LK_OP_RESENT}, {LK_OP_ACQUIRE, 2, WRITE, 0, LK_OP_RESENT}});
+    EXPECT_EQ(again.at(0).ticket, first.at(0).ticket);
+    EXPECT_EQ(again.at(1).ticket, first.at(1).ticket);
+    EXPECT_EQ(queue(server), "HW");
+}
+
 TEST_F(Calls, DeadClaimsOfAnotherTypeAreNoMismatch)
 {
     add_dead_readers();
