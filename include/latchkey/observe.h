@@ -27,8 +27,8 @@ typedef struct lk_event {
 typedef void (*lk_observer_cb)(const lk_event_t *event, void *user_data);
 
 /* Sets the client's one observer, or removes it with NULL. It runs where callbacks run, one event
- * at a time and in order; a call that is under way may outlast its removal. Re-entry makes no
- * event. */
+ * at a time and in order; a call that is under way may outlast its removal. Events with LK_OK are
+ * gathered for up to 2 ms first. Re-entry makes no event. */
 LK_API void lk_observe(lk_client_t *client, lk_observer_cb observer, void *user_data);
 
 /* "acquire", "release" and so on. The string is static. */

@@ -43,6 +43,7 @@ typedef struct lk_engine {
     size_t event_count;
     bool events_dropped;
     bool observing;
+    lk_timer_t gathering;
     lk_task_t observer_job;
 } lk_engine_t;
 

@@ -1,5 +1,6 @@
 #include "base/thread.h"
 #include "core/call.h"
+#include "core/events.h"
 #include "core/hold.h"
 #include "core/line.h"
 #include "core/owner.h"
@@ -107,8 +108,10 @@ void lk_close(lk_client_t *client)
     lk_client_lock(client);
     const bool was_closed = client->state == LK_CLIENT_CLOSED;
     client->state = LK_CLIENT_CLOSED;
-    if (client->engine != NULL)
+    if (client->engine != NULL) {
+        lk_events_flush(client->engine);
         lk_claims_each(client->engine, wake_waiters, NULL);
+    }
     lk_client_unlock(client);
     if (was_closed)
         return;

@@ -4,6 +4,9 @@
 
 #include <string.h>
 
+/* Waking a thread for each lock and unlock would cost a fifth of their round trips. */
+#define GATHERING (2 * LK_MILLISECOND)
+
 enum {
     LONGEST_BACKLOG = 65536,
     EVENTS_PER_JOB = 256
@@ -68,10 +71,28 @@ static void run_observer(lk_task_t *job)
         lk_pool_push(engine->callbacks, job);
 }
 
+void lk_events_flush(lk_engine_t *engine)
+{
+    lk_timer_stop(engine->loop, &engine->gathering);
+    if (engine->observing || engine->event_count == 0)
+        return;
+    engine->observing = true;
+    engine->observer_job.run = run_observer;
+    lk_pool_push(engine->callbacks, &engine->observer_job);
+}
+
+static void on_gathered(lk_timer_t *timer)
+{
+    lk_events_flush(LK_CONTAINER(timer, lk_engine_t, gathering));
+}
+
+static bool is_observed(const lk_engine_t *engine)
+{
+    return engine->client->observer != NULL && engine->callbacks != NULL;
+}
+
 static void queue_event(lk_engine_t *engine, lk_event_t event)
 {
-    if (engine->client->observer == NULL || engine->callbacks == NULL)
-        return;
     const bool was_dropping = engine->events_dropped;
     engine->events_dropped = engine->event_count >= LONGEST_BACKLOG / (was_dropping ? 2 : 1);
     if (engine->events_dropped && was_dropping)
@@ -87,10 +108,11 @@ static void queue_event(lk_engine_t *engine, lk_event_t event)
     record->event.message = memcpy(record->text + name_size, event.message, message_size);
     lk_list_append(&engine->events, &record->hook);
     engine->event_count++;
-    if (!engine->observing) {
-        engine->observing = true;
-        engine->observer_job.run = run_observer;
-        lk_pool_push(engine->callbacks, &engine->observer_job);
+    if (event.status != LK_OK || engine->client->state == LK_CLIENT_CLOSED) {
+        lk_events_flush(engine);
+    } else if (!engine->observing && !lk_timer_is_running(&engine->gathering)) {
+        engine->gathering.fire = on_gathered;
+        lk_timer_start(engine->loop, &engine->gathering, lk_now() + GATHERING);
     }
 }
 
@@ -115,14 +137,17 @@ void lk_report(lk_engine_t *engine, lk_event_kind_t kind, const lk_lock_t *lock,
     }
     counters->losses += kind == LK_EVENT_LOST;
     counters->failed_renewals += kind == LK_EVENT_RENEW_FAILED;
-    queue_event(engine, (lk_event_t){kind, status, lock->subject.name, lock->type->kind.name,
-                                     elapsed / LK_MICROSECOND, message != NULL ? message : ""});
+    if (is_observed(engine))
+        queue_event(engine, (lk_event_t){kind, status, lock->subject.name, lock->type->kind.name,
+                                         elapsed / LK_MICROSECOND, message != NULL ? message : ""});
 }
 
 void lk_events_on_connection(void *owner, const char *address, const lk_error_t *error)
 {
     lk_engine_t *engine = owner;
     engine->client->reconnects += error == NULL;
+    if (!is_observed(engine))
+        return;
     if (error != NULL)
         queue_event(engine, (lk_event_t){LK_EVENT_DISCONNECTED, error->status, address, "", 0,
                                          error->message});

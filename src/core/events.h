@@ -28,6 +28,9 @@ typedef struct lk_counters {
 void lk_report(lk_engine_t *engine, lk_event_kind_t kind, const lk_lock_t *lock, lk_status_t status,
                lk_time_t elapsed, const char *message);
 
+/* Has the observer run now for the events that are being gathered. */
+void lk_events_flush(lk_engine_t *engine);
+
 /* For the store, whose owner is the engine. */
 void lk_events_on_connection(void *owner, const char *address, const lk_error_t *error);
 

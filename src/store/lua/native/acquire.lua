@@ -2,7 +2,7 @@
 -- is granted and `place` if it waits, and `own` has the tickets of the thread's other claims here.
 
 local function describe_type(lock)
-    local type_name = names_in(body_of(claim_at(lock, 1)))
+    local type_name = names_of(claim_at(lock, 1))
     if lock.capacity > 0 then
         return string.format('a lock of type "%s" with %d permits', type_name, lock.capacity)
     end

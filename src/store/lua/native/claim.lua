@@ -50,14 +50,14 @@ local function body_of(claim)
 end
 
 -- The names of the type and the mode, and the argument.
-local function names_in(body)
-    local arg, type_name, mode_name = unpack_from('<Hc0Bc0Bc0', body, ID_TO + 1)
+local function names_of(claim)
+    local arg, type_name, mode_name = unpack_from('<Hc0Bc0Bc0', claim.raw, HEAD_SIZE + ID_TO + 1)
     return type_name, mode_name, arg
 end
 
 local function as_rule_sees(claim)
     if not claim.view then
-        local _, mode, arg = names_in(body_of(claim))
+        local _, mode, arg = names_of(claim)
         claim.view = { mode = mode, arg = arg }
     end
     return claim.view
