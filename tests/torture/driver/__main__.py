@@ -43,7 +43,7 @@ def torture(
         print(
             f"{'passed' if good else 'FAILED'} {topology}: {verdict.counts['holds']} holds, "
             f"{verdict.counts['passes']} local passes, {len(history.faults)} faults, "
-            f"{len(history.breaches)} broke an assumption; "
+            f"{len(history.breaches)} broke an assumption; {verdict.set_apart.total()} set apart; "
             f"violations: {listed(Counter(each.promise for each in verdict.violations))}"
         )
         for failure in history.failures:

@@ -55,6 +55,7 @@ ALL_PERMITS = hold(3, 20, 30, Family.SEMAPHORE, 2)
 LATE = [call(900), *pulses(0, 1000)]
 JUMP, EARLIER_JUMP = Span("jump", at(10), at(11)), Span("jump", at(1), at(2))
 ABSENT = hold(1, 1, 90)._replace(gap_from=at(2), gap_to=at(50))
+ABSENT_PERMIT = ABSENT._replace(family=Family.SEMAPHORE)
 RESTARTS = [Span("restart", at(3), at(4)), Span("restart", at(30), at(31))]
 
 CASES = [
@@ -95,7 +96,7 @@ CASES = [
     Case("a holder missed over a restart", "unseen", [ABSENT, hold(2, 10, 20)], (), RESTARTS[:1]),
     Case("a holder missed over two restarts", "", [ABSENT, hold(2, 10, 20)], (), RESTARTS),
     Case("two holders after two restarts", "exclusion", [ABSENT, hold(2, 10, 60)], (), RESTARTS),
-    Case("permits missed", "unseen unseen", [ABSENT._replace(family=Family.SEMAPHORE), ALL_PERMITS]),
+    Case("permits missed", "unseen unseen", [ABSENT_PERMIT, ALL_PERMITS]),
     Case("two holders over a clock jump", "", OVERLAP, [JUMP]),
     Case("two holders after a clock jump", "exclusion", OVERLAP, [EARLIER_JUMP]),
     Case("a mutex claimed before a clock jump", "", together(Family.MUTEX, 0, 0), [EARLIER_JUMP]),

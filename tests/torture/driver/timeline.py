@@ -44,7 +44,8 @@ def draw(violation: Violation, history: History) -> str:
         and record.began <= end
         and max(record.began, record.last) >= start
     ]
-    calls.sort(key=lambda c: (c[0].began not in violation.culprits, abs(c[0].first - violation.end)))
+    calls.sort(key=lambda call: abs(call[0].first - violation.end))
+    calls.sort(key=lambda call: call[0].began not in violation.culprits)
 
     lock = f"{Family(violation.family).name.lower()} {violation.name}"
     lines = [
