@@ -202,6 +202,11 @@ static bool read_answer(const redisReply *reply, uint32_t *code, lk_answer_t *an
     return !cursor.broken && *code <= LK_CODE_FAULT;
 }
 
+static bool is_count_up_to(const redisReply *reply, size_t most)
+{
+    return reply->type == REDIS_REPLY_INTEGER && (uint64_t)reply->integer <= most;
+}
+
 bool lk_wire_reply(const redisReply *reply, size_t count, uint32_t *codes, lk_answer_t *answers,
                    uint64_t *stamp, lk_cursor_t *notices)
 {
@@ -213,13 +218,9 @@ bool lk_wire_reply(const redisReply *reply, size_t count, uint32_t *codes, lk_an
             !read_answer(is_array ? reply->element[used] : reply, &codes[i], &answers[i]))
             return false;
         i++;
-        used++;
-        const redisReply *repeats = used < length ? reply->element[used] : NULL;
-        if (repeats == NULL || repeats->type != REDIS_REPLY_INTEGER ||
-            (uint64_t)repeats->integer > count - i)
+        if (++used == length || !is_count_up_to(reply->element[used], count - i))
             continue;
-        used++;
-        for (long long more = repeats->integer; more > 0; more--, i++) {
+        for (long long repeats = reply->element[used++]->integer; repeats > 0; repeats--, i++) {
             codes[i] = codes[i - 1];
             answers[i] = answers[i - 1];
         }
