@@ -265,6 +265,13 @@ TEST_F(Calls, ResentAcquiresInOneCallEachFindTheirClaim)
     EXPECT_EQ(queue(server), "HW");
 }
 
+TEST_F(Calls, ForcingATicketThatHasGoneRemovesNothing)
+{
+    const uint64_t ticket = run({LK_OP_ACQUIRE, 1}).ticket;
+    EXPECT_EQ(run({LK_OP_FORCE, 0, WRITE, ticket - 1}).number, 0U);
+    EXPECT_EQ(queue(server), "H");
+}
+
 TEST_F(Calls, DeadClaimsOfAnotherTypeAreNoMismatch)
 {
     add_dead_readers();
