@@ -210,7 +210,7 @@ static bool turn_away(const lk_redis_t *redis, lk_op_t *op)
  * came just before it. They only find more room. */
 static void seat(call_t *call, lk_op_t *op)
 {
-    const bool overtakes = op->kind == LK_OP_RELEASE && (op->flags & LK_OP_HOLDING) != 0;
+    const bool overtakes = lk_op_may_overtake(op);
     lk_list_append(overtakes ? call->acquires : &call->ops, &op->hook);
     if (op->kind == LK_OP_ACQUIRE && call->acquires == &call->ops)
         call->acquires = &op->hook;

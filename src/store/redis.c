@@ -120,11 +120,9 @@ void lk_redis_route(lk_op_t *op)
             lk_loop_defer(redis->setup.loop, &redis->routing);
         return;
     }
-    /* A release that does not know its ticket must stay behind the acquire that it undoes, and only
-     * the main lane waits for the survey that says how keys are to be kept. */
+    /* Only the main lane waits for the survey that says how keys are to be kept. */
     lk_shard_t *shard = lk_shard_of(redis, node);
-    const bool overtakes = op->kind == LK_OP_RELEASE && (op->flags & LK_OP_HOLDING) != 0 &&
-                           node->acks > 0 && shard->fit;
+    const bool overtakes = lk_op_may_overtake(op) && node->acks > 0 && shard->fit;
     lk_lane_enqueue(overtakes ? &shard->releases : &shard->main, op);
 }
 

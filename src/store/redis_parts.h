@@ -96,6 +96,12 @@ typedef struct lk_shard {
     bool contested; /* another client has handed this one a lock since its last release */
 } lk_shard_t;
 
+/* A release that does not know its ticket must stay behind the acquire that it undoes. */
+static inline bool lk_op_may_overtake(const lk_op_t *op)
+{
+    return op->kind == LK_OP_RELEASE && (op->flags & LK_OP_HOLDING) != 0;
+}
+
 /* redis.c */
 const lk_library_t *lk_redis_library(lk_redis_t *redis, const lk_kind_t *kind);
 void lk_redis_route(lk_op_t *op);

@@ -143,12 +143,15 @@ TEST_F(QuorumRestart, ACopyThatLandsAfterASuccessorDoesNotEndTheDoubt)
     EXPECT_STATUS(status, LK_LOST);
 }
 
-TEST_F(QuorumRestart, APlainHoldIsCopiedToEachServerThatReturnsAndLostWithAMajority)
-{
+struct QuorumPlainRestart : Five {
     Losses losses;
-    Client client(url("format=plain&watchdog_ms=600000"));
-    Lock lock(client, "stock");
-    Hold hold(lock, losses.watch(waiting(TEST_PATIENCE_MS)));
+    Client client{url("format=plain&watchdog_ms=600000")};
+    Lock lock{client, "stock"};
+    Hold hold{lock, losses.watch(waiting(TEST_PATIENCE_MS))};
+};
+
+TEST_F(QuorumPlainRestart, APlainHoldIsCopiedToEachServerThatReturnsAndLostWithAMajority)
+{
     ASSERT_TRUE(await_keys(all, 1));
     for (int index : all) {
         restart_empty(servers[index]);
@@ -161,12 +164,8 @@ TEST_F(QuorumRestart, APlainHoldIsCopiedToEachServerThatReturnsAndLostWithAMajor
 }
 
 // The renewal is confirmed by a server that is dead before the other two have answered.
-TEST_F(QuorumRestart, APlainHoldIsNotCopiedFromAMajorityThatHasSinceLostAServer)
+TEST_F(QuorumPlainRestart, APlainHoldIsNotCopiedFromAMajorityThatHasSinceLostAServer)
 {
-    Losses losses;
-    Client client(url("format=plain&watchdog_ms=600000"));
-    Lock lock(client, "stock");
-    Hold hold(lock, losses.watch(waiting(TEST_PATIENCE_MS)));
     ASSERT_TRUE(await_keys(all, 1));
     each({3, 4}, test_server_freeze);
     each({0, 1}, test_server_kill);
