@@ -38,7 +38,7 @@ pkgconfigdir = $(libdir)/pkgconfig
 pkgconfig_DATA = latchkey.pc
 
 include src/sources.am
-include src/store/lua/lua.am
+include src/store/formats/lua.am
 include src/cli/cli.am
 include examples/examples.am
 include tests/tests.am

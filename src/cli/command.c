@@ -1,6 +1,6 @@
 #include "cli/command.h"
 
-#include "cli/report.h"
+#include "cli/output/report.h"
 
 #include <time.h>
 

@@ -1,6 +1,6 @@
 /* Finds the subcommand, parses its options and runs it. */
+#include "cli/output/report.h"
 #include "cli/parser.h"
-#include "cli/report.h"
 #include "cli/signals.h"
 
 #include <errno.h>

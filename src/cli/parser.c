@@ -1,6 +1,6 @@
 #include "cli/parser.h"
 
-#include "cli/report.h"
+#include "cli/output/report.h"
 
 #include <inttypes.h>
 #include <string.h>

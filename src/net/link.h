@@ -6,8 +6,8 @@
 #ifndef LK_NET_LINK_H
 #define LK_NET_LINK_H
 
-#include "base/loop.h"
-#include "base/settings.h"
+#include "config/settings.h"
+#include "os/loop.h"
 
 #include <hiredis/hiredis.h>
 

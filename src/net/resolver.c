@@ -1,6 +1,6 @@
 #include "net/resolver.h"
 
-#include "base/thread.h"
+#include "os/thread.h"
 
 #include <errno.h>
 #include <glib.h>

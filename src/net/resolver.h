@@ -2,8 +2,8 @@
 #ifndef LK_NET_RESOLVER_H
 #define LK_NET_RESOLVER_H
 
-#include "base/loop.h"
-#include "base/settings.h"
+#include "config/settings.h"
+#include "os/loop.h"
 
 #include <netinet/in.h>
 #include <sys/socket.h>

@@ -1,6 +1,6 @@
 #include "net/tls.h"
 
-#include "base/fork.h"
+#include "os/fork.h"
 
 #include <glib.h>
 #include <openssl/err.h>

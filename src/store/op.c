@@ -1,7 +1,7 @@
 #include "store/op.h"
 
+#include "store/redis/wire.h"
 #include "store/store.h"
-#include "store/wire.h"
 
 #include <glib.h>
 #include <string.h>

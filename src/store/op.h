@@ -2,7 +2,7 @@
 #ifndef LK_STORE_OP_H
 #define LK_STORE_OP_H
 
-#include "base/loop.h"
+#include "os/loop.h"
 #include "store/subject.h"
 
 /* The numbers are shared with the Lua, where each handler says how it reads an operation. */

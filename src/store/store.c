@@ -1,8 +1,8 @@
 #include "store/store.h"
 
-#include "store/format.h"
-#include "store/quorum.h"
-#include "store/redis.h"
+#include "store/formats/format.h"
+#include "store/quorum/quorum.h"
+#include "store/redis/redis.h"
 
 lk_store_t *lk_store_new(const lk_store_setup_t *setup, lk_error_t *error)
 {

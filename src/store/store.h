@@ -3,7 +3,7 @@
 #ifndef LK_STORE_STORE_H
 #define LK_STORE_STORE_H
 
-#include "base/settings.h"
+#include "config/settings.h"
 #include "store/op.h"
 
 enum {

@@ -1,6 +1,6 @@
 #include "topology/endpoint.h"
 
-#include "topology/slot.h"
+#include "topology/cluster/slot.h"
 
 #include <glib.h>
 #include <string.h>

@@ -2,7 +2,7 @@
 #ifndef LK_TOPOLOGY_ENDPOINT_H
 #define LK_TOPOLOGY_ENDPOINT_H
 
-#include "base/settings.h"
+#include "config/settings.h"
 
 /* False unless `host` is a plausible name or IP address and `port` a TCP port. */
 bool lk_endpoint_make(const char *host, const char *port, lk_address_t *out);

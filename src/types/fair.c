@@ -1,5 +1,5 @@
 /* A mutex with no local pass: every thread has its own place in the list. */
-#include "core/handle.h"
+#include "core/hold/handle.h"
 
 static const lk_type_def_t fair = {
     .size = sizeof fair,

@@ -1,6 +1,7 @@
-/* A latch is no claim in Redis (lua/native/latch.lua), but a wait for one lives as a claim does. */
-#include "core/call.h"
-#include "core/request.h"
+/* A latch is no claim in Redis (formats/native/latch.lua), but a wait for one lives as a claim
+ * does. */
+#include "core/claim/request.h"
+#include "core/client/call.h"
 
 /* A latch's handle is a lock's, of this type. Its own C type keeps it out of the lock calls. */
 static const lk_type_def_t latch_type = {

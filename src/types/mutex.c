@@ -1,4 +1,4 @@
-#include "core/handle.h"
+#include "core/hold/handle.h"
 
 static const lk_type_def_t mutex = {
     .size = sizeof mutex,

@@ -1,4 +1,4 @@
-#include "core/handle.h"
+#include "core/hold/handle.h"
 
 enum {
     READ,

@@ -1,5 +1,5 @@
 /* No conflicts, only a capacity, which each handle brings. */
-#include "core/handle.h"
+#include "core/hold/handle.h"
 
 static const lk_type_def_t semaphore = {
     .size = sizeof semaphore,

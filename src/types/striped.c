@@ -1,4 +1,4 @@
-#include "core/handle.h"
+#include "core/hold/handle.h"
 
 #include <openssl/sha.h>
 #include <string.h>

@@ -3,7 +3,7 @@
 
 #include <unistd.h>
 
-// From core/client.h, which is not C++.
+// From core/client/client.h, which is not C++.
 extern "C" {
 void lk_client_lock(lk_client_t *client);
 void lk_client_unlock(lk_client_t *client);

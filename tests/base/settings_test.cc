@@ -1,7 +1,7 @@
 #include "harness/fixture.h"
 
 extern "C" {
-#include "base/settings.h"
+#include "config/settings.h"
 }
 
 #include <algorithm>

@@ -1,4 +1,4 @@
-// A claim's life on a virtual clock, stepped as core/claim.c steps it.
+// A claim's life on a virtual clock, stepped as core/claim/claim.c steps it.
 #ifndef TEST_CORE_DRIVER_H
 #define TEST_CORE_DRIVER_H
 
@@ -6,7 +6,7 @@
 #include <gtest/gtest.h>
 
 extern "C" {
-#include "core/life.h"
+#include "core/claim/state.h"
 }
 
 namespace core

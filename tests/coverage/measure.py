@@ -34,7 +34,7 @@ class MarkedLua:
     def __init__(self) -> None:
         self.branches: list[str] = []
         self.texts: dict[str, str] = {}
-        for path in sorted(Path("src/store/lua").rglob("*.lua")):
+        for path in sorted(Path("src/store/formats").rglob("*.lua")):
             text = path.read_text()
             self.texts[text] = TOKEN.sub(lambda token: self._mark(path, token), text)
 

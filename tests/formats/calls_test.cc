@@ -2,8 +2,8 @@
 #include "types/types.h"
 
 extern "C" {
-#include "store/library.h"
-#include "store/wire.h"
+#include "store/redis/library.h"
+#include "store/redis/wire.h"
 }
 
 using namespace api;

@@ -1,7 +1,7 @@
 /* Any reply to a call is refused, or gives known codes, tickets that make tokens and texts that can
  * be read. Any bytes as a message give whole notices only. */
 #include "net/reader.h"
-#include "store/wire.h"
+#include "store/redis/wire.h"
 #include "target.h"
 
 enum {

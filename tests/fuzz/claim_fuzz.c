@@ -1,6 +1,6 @@
 /* Any bytes as a stored claim are refused, or give texts that end and times that make sense. The
  * receipt of a guarded write, which may follow a claim, changes nothing. */
-#include "store/stored_claim.h"
+#include "store/redis/stored_claim.h"
 #include "target.h"
 
 #include <string.h>

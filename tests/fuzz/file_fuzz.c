@@ -1,5 +1,5 @@
 /* Any bytes as a settings file are read or refused, and alike behind a byte-order mark. */
-#include "base/settings_file.h"
+#include "config/settings_file.h"
 #include "target.h"
 
 #include <string.h>

@@ -2,9 +2,9 @@
  * slot's owner exists. The input is read both as text and as a series of replies. */
 #include "net/reader.h"
 #include "target.h"
-#include "topology/cluster_map.h"
+#include "topology/cluster/map.h"
 #include "topology/endpoint.h"
-#include "topology/sentinel_view.h"
+#include "topology/sentinel/view.h"
 
 #include <string.h>
 

@@ -1,5 +1,5 @@
 /* Any text as a URL is refused with a cause, or gives servers that can be dialled. */
-#include "base/settings.h"
+#include "config/settings.h"
 #include "target.h"
 
 #include <string.h>

@@ -4,8 +4,8 @@
 #include <map>
 
 extern "C" {
-#include "topology/cluster_map.h"
-#include "topology/sentinel_view.h"
+#include "topology/cluster/map.h"
+#include "topology/sentinel/view.h"
 }
 
 namespace

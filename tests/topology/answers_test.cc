@@ -5,7 +5,7 @@
 #include <random>
 
 extern "C" {
-#include "topology/cluster_map.h"
+#include "topology/cluster/map.h"
 #include "topology/endpoint.h"
 }
 

@@ -28,35 +28,35 @@ class Mutant(NamedTuple):
 
 MUTANTS = {
     "replica-acknowledgement": Mutant(
-        "src/store/lane.c",
+        "src/store/redis/lane.c",
         "if (lane->shard->node->acks == 0 || op->finished) {",
         "if (true) {",
         "replicas",
         Mix({}, {}, {faults.fail_over: 1}),
     ),
     "restart-grace": Mutant(
-        "src/store/lua/common/restart.lua",
+        "src/store/formats/common/restart.lua",
         "if left <= 0 or grace == 0 or",
         "if true or",
         "single",
         Mix({}, {faults.silence_link: 1}, {faults.restart_empty: 1}),
     ),
     "validity-from-send-time": Mutant(
-        "src/store/call.c",
+        "src/store/redis/fcall.c",
         "answers[i].sent_at = call->sent_at;",
         "answers[i].sent_at = lk_now();",
         "single",
         Mix({}, {faults.delay_link: 1}, {}),
     ),
     "grant-message-check": Mutant(
-        "src/core/life.c",
+        "src/core/claim/state.c",
         "        return 0;\n    }\n    life->phase = LK_PHASE_HELD;\n",
         "    }\n    life->phase = LK_PHASE_HELD;\n",
         "replicas",
         Mix({}, {}, {faults.strand_clients: 1}),
     ),
     "owner-check": Mutant(
-        "src/store/lua/native/keep.lua",
+        "src/store/formats/native/keep.lua",
         " and has_id(first, id) and leave_line(key) then",
         " and leave_line(key) then",
         "single",

@@ -1,0 +1,43 @@
+/* Running one operation on many locks, or on a shard. All of it blocks, is called without the
+ * mutex, and on failure sets the thread's error. */
+#ifndef LK_ADMIN_WALK_H
+#define LK_ADMIN_WALK_H
+
+#include "core/client/call.h"
+
+/* One operation to make. */
+typedef struct lk_target {
+    const char *name;
+    uint64_t ticket;
+} lk_target_t;
+
+typedef struct lk_walk {
+    lk_client_t *client;
+    lk_op_kind_t kind;
+
+    /* Takes an answer, without the mutex. It sets `*again` to have the operation made once more,
+     * with the target as it has left it. */
+    lk_status_t (*take)(struct lk_walk *walk, lk_target_t *target, const lk_call_t *call,
+                        bool *again);
+
+    bool skips_foreign; /* LK_MISMATCH is no failure */
+    bool stopped;       /* `take` may set it */
+} lk_walk_t;
+
+/* Sends the operations in batches and takes their answers in order, one target's all together. */
+lk_status_t lk_walk_targets(lk_walk_t *walk, lk_target_t *targets, size_t count);
+
+/* The same for every name on every shard that matches the glob, which may be NULL. */
+lk_status_t lk_walk_matches(lk_walk_t *walk, const char *pattern);
+
+lk_status_t lk_count_shards(lk_client_t *client, size_t *count);
+
+/* Runs an operation that has no key, with `extra` of `length` bytes. The caller frees the call's
+ * text, whatever the result. */
+lk_status_t lk_ask_shard(lk_client_t *client, size_t shard, lk_op_kind_t kind, const char *extra,
+                         size_t length, lk_call_t *call);
+
+/* Appends a glob that matches just `text`. */
+void lk_append_literal_glob(GString *out, const char *text);
+
+#endif

@@ -1,0 +1,100 @@
+#include "cli/command.h"
+#include "cli/commands/wait_graph.h"
+#include "cli/output/claims.h"
+#include "cli/output/json.h"
+#include "cli/output/report.h"
+#include "cli/output/text.h"
+
+#include <inttypes.h>
+
+/* Locks are read one after another, and a shared claim names its threads up to a second late. A
+ * cycle is real if the same claims still form it after longer than that. */
+#define SECOND_LOOK_AFTER_MS 1200
+
+static void put_cycle_json(GString *out, const GArray *cycle)
+{
+    cli_json_raw(out, NULL, "[");
+    for (guint i = 0; i < cycle->len; i++) {
+        const cli_wait_t *wait = &g_array_index(cycle, cli_wait_t, i);
+        cli_json_raw(out, NULL, "{");
+        cli_json_claim(out, "waiter", wait->waiter);
+        cli_json_claim(out, "blocker", wait->blocker);
+        g_string_append_c(out, '}');
+    }
+    g_string_append_c(out, ']');
+}
+
+static void put_line(GString *out, char *line)
+{
+    cli_put_text(out, line);
+    g_string_append_c(out, '\n');
+    g_free(line);
+}
+
+static void put_cycle(GString *out, const GArray *cycle)
+{
+    const lk_claim_info_t *victim = NULL;
+    g_string_append(out, out->len > 0 ? "\ndeadlock:\n" : "deadlock:\n");
+    for (guint i = 0; i < cycle->len; i++) {
+        const cli_wait_t *wait = &g_array_index(cycle, cli_wait_t, i);
+        g_autofree char *waiter = cli_claim_owner(wait->waiter);
+        g_autofree char *blocker = cli_claim_owner(wait->blocker);
+        g_autofree char *kind = cli_claim_kind(wait->waiter);
+        put_line(out,
+                 g_strdup_printf("  %s waits for %s (%s), %s %s", waiter, wait->waiter->name, kind,
+                                 wait->blocker->granted ? "held by" : "queued behind", blocker));
+        if (wait->blocker->granted && (victim == NULL || wait->blocker->age_ms < victim->age_ms))
+            victim = wait->blocker;
+    }
+    if (victim == NULL)
+        return;
+    g_autofree char *name = g_shell_quote(victim->name);
+    put_line(out, g_strdup_printf("  To break it, stop one of these processes, or: latchkey unlock "
+                                  "--force --ticket %" PRIu64 " -- %s",
+                                  victim->ticket, name));
+}
+
+static void print_cycles(const GPtrArray *cycles)
+{
+    g_autoptr(GString) out = g_string_new(cli_globals.json ? "[" : "");
+    for (guint i = 0; i < cycles->len; i++)
+        (cli_globals.json ? put_cycle_json : put_cycle)(out, cycles->pdata[i]);
+    if (cli_globals.json)
+        g_string_append(out, "]\n");
+    else if (cycles->len == 0)
+        g_string_append(out, "no deadlock\n");
+    cli_print(out);
+}
+
+static int deadlocks(char **operands)
+{
+    g_autoptr(lk_client_t) client = NULL;
+    g_autoptr(cli_wait_graph_t) first = cli_wait_graph_new(NULL);
+    int code = cli_connect(&client);
+    if (code != 0 ||
+        (code = cli_check(lk_list(client, operands[0], cli_wait_graph_add, first))) != 0)
+        return code;
+    g_autoptr(GPtrArray) suspected = cli_wait_graph_cycles(first);
+    if (suspected->len > 0)
+        g_usleep(SECOND_LOOK_AFTER_MS * 1000);
+
+    g_autoptr(cli_wait_graph_t) second = cli_wait_graph_new(first);
+    g_autoptr(GPtrArray) names = cli_wait_graph_stuck_names(first);
+    for (guint i = 0; i < names->len; i++)
+        if ((code = cli_check(lk_inspect(client, names->pdata[i], cli_wait_graph_add, second))) !=
+            0)
+            return code;
+    g_autoptr(GPtrArray) confirmed = cli_wait_graph_cycles(second);
+    print_cycles(confirmed);
+    return confirmed->len > 0 ? CLI_EXIT_NO : 0;
+}
+
+const cli_command_t cli_deadlocks = {
+    .name = "deadlocks",
+    .operands = "[PATTERN]",
+    .summary = "Find threads that wait for one another, across processes",
+    .details = "A cycle is confirmed by a second look, and then the exit code is 1. Hold objects\n"
+               "belong to no thread, so a cycle that runs through one is not seen.",
+    .most_operands = 1,
+    .main = deadlocks,
+};

@@ -1,0 +1,192 @@
+/* The locks with the longest queues, and then those held longest. */
+#include "cli/output/claims.h"
+#include "cli/output/json.h"
+#include "cli/output/report.h"
+#include "cli/output/text.h"
+#include "cli/parser.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#define CLEAR_SCREEN_AND_CLIP "\033[H\033[2J\033[?7l"
+#define WRAP_AGAIN "\033[?7h"
+
+enum {
+    DEFAULT_ROWS = 20,
+    LINES_ABOVE_AND_BELOW = 4,
+    REST_PER_SCAN = 4 /* so that watching a large server takes at most a fifth of its time */
+};
+
+static char *interval_option, *count_option, *rows_option;
+
+typedef struct busy_lock {
+    lk_claim_info_t *first; /* its oldest claim */
+    size_t holders;
+    size_t waiters;
+    int64_t longest_wait_ms;
+} busy_lock_t;
+
+typedef struct ranking {
+    GArray *locks; /* the last is the one being counted */
+    guint rows;
+    size_t lock_count;
+    size_t holders;
+    size_t waiters;
+} ranking_t;
+
+static void clear_lock(void *lock)
+{
+    cli_claim_free(((busy_lock_t *)lock)->first);
+}
+
+static int busiest_first(gconstpointer one, gconstpointer other)
+{
+    const busy_lock_t *a = one;
+    const busy_lock_t *b = other;
+    if (a->waiters != b->waiters)
+        return a->waiters > b->waiters ? -1 : 1;
+    return (a->first->age_ms < b->first->age_ms) - (a->first->age_ms > b->first->age_ms);
+}
+
+static void keep_busiest(ranking_t *ranking)
+{
+    g_array_sort(ranking->locks, busiest_first);
+    g_array_set_size(ranking->locks, MIN(ranking->locks->len, ranking->rows));
+}
+
+static busy_lock_t *last_lock(const ranking_t *ranking)
+{
+    return &g_array_index(ranking->locks, busy_lock_t, ranking->locks->len - 1);
+}
+
+static bool count_claim(const lk_claim_info_t *claim, void *data)
+{
+    ranking_t *ranking = data;
+    if (ranking->lock_count == 0 || strcmp(last_lock(ranking)->first->name, claim->name) != 0) {
+        if (ranking->locks->len >= 2 * ranking->rows)
+            keep_busiest(ranking);
+        g_array_append_vals(ranking->locks, &(busy_lock_t){.first = cli_claim_copy(claim)}, 1);
+        ranking->lock_count++;
+    }
+    busy_lock_t *lock = last_lock(ranking);
+    const size_t waiters = !claim->granted + claim->queued_count;
+    lock->holders += claim->granted;
+    lock->waiters += waiters;
+    if (!claim->granted)
+        lock->longest_wait_ms = MAX(lock->longest_wait_ms, claim->age_ms);
+    ranking->holders += claim->granted;
+    ranking->waiters += waiters;
+    return true;
+}
+
+static void print_json(const ranking_t *ranking)
+{
+    g_autoptr(GString) out = g_string_new("{");
+    cli_json_number(out, "locks", (int64_t)ranking->lock_count);
+    cli_json_number(out, "holders", (int64_t)ranking->holders);
+    cli_json_number(out, "waiters", (int64_t)ranking->waiters);
+    cli_json_raw(out, "busiest", "[");
+    for (guint i = 0; i < ranking->locks->len; i++) {
+        const busy_lock_t *lock = &g_array_index(ranking->locks, busy_lock_t, i);
+        cli_json_raw(out, NULL, "{");
+        cli_json_text(out, "name", lock->first->name);
+        cli_json_number(out, "holders", (int64_t)lock->holders);
+        cli_json_number(out, "waiters", (int64_t)lock->waiters);
+        cli_json_number(out, "longest_wait_ms", lock->longest_wait_ms);
+        cli_json_claim(out, "first", lock->first);
+        g_string_append_c(out, '}');
+    }
+    cli_print(g_string_append(out, "]}\n"));
+}
+
+static void print_table(const ranking_t *ranking)
+{
+    static const char *const headings[] = {"NAME", "TYPE", "HOLDING", "WAITING", "LONGEST-WAIT",
+                                           "AGE",  "LEFT", "HOLDER",  NULL};
+    g_autoptr(GDateTime) now = g_date_time_new_now_local();
+    g_autofree char *clock = g_date_time_format(now, "%T");
+    printf("%s  %zu lock%s, %zu holding, %zu waiting\n\n", clock, ranking->lock_count,
+           cli_plural(ranking->lock_count), ranking->holders, ranking->waiters);
+    cli_table_t *table = cli_table_new(headings, false);
+    for (guint i = 0; i < ranking->locks->len; i++) {
+        const busy_lock_t *lock = &g_array_index(ranking->locks, busy_lock_t, i);
+        const lk_claim_info_t *first = lock->first;
+        g_autofree char *kind = cli_claim_kind(first);
+        g_autofree char *holder = first->granted ? cli_claim_owner(first) : g_strdup("");
+        g_autofree char *holders = g_strdup_printf("%zu", lock->holders);
+        g_autofree char *waiters = g_strdup_printf("%zu", lock->waiters);
+        cli_table_add(table,
+                      (const char *[]){
+                          first->name, kind, holders, waiters,
+                          lock->longest_wait_ms > 0 ? cli_duration(lock->longest_wait_ms).text : "",
+                          first->ticket != 0 ? cli_duration(first->age_ms).text : "",
+                          cli_duration(first->remaining_ms).text, holder});
+    }
+    cli_table_finish(table);
+}
+
+static guint rows_on_screen(void)
+{
+    struct winsize size = {0};
+    if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) != 0 || size.ws_row <= LINES_ABOVE_AND_BELOW)
+        return DEFAULT_ROWS;
+    return (guint)size.ws_row - LINES_ABOVE_AND_BELOW;
+}
+
+static int refresh(lk_client_t *client, const char *pattern, guint rows, bool live)
+{
+    ranking_t ranking = {.locks = g_array_new(FALSE, FALSE, sizeof(busy_lock_t)), .rows = rows};
+    g_array_set_clear_func(ranking.locks, clear_lock);
+    const lk_status_t status = lk_list(client, pattern, count_claim, &ranking);
+    keep_busiest(&ranking);
+    (void)fputs(live ? CLEAR_SCREEN_AND_CLIP : "", stdout);
+    if (status == LK_OK || ranking.lock_count > 0)
+        (cli_globals.json ? print_json : print_table)(&ranking);
+    (void)fputs(live ? WRAP_AGAIN : "", stdout);
+    (void)fflush(stdout);
+    g_array_unref(ranking.locks);
+    return cli_check(status);
+}
+
+static int top(char **operands)
+{
+    const bool live = isatty(STDOUT_FILENO) && !cli_globals.json;
+    int64_t interval_ms = 1000;
+    uint64_t count = live ? 0 : 1;
+    uint64_t rows = 0;
+    if (!cli_read_seconds("--interval", interval_option, 10, &interval_ms) ||
+        !cli_read_count("--count", count_option, 0, INT64_MAX, &count) ||
+        !cli_read_count("--rows", rows_option, 1, 1000000, &rows))
+        return CLI_EXIT_USAGE;
+    g_autoptr(lk_client_t) client = NULL;
+    int code = cli_connect(&client);
+    /* It goes on through an outage, which is when it is watched. */
+    for (uint64_t done = 1; client != NULL; done++) {
+        const int64_t began = cli_now_ms();
+        code = refresh(client, operands[0], rows > 0 ? (guint)rows : rows_on_screen(), live);
+        if (done == count || ferror(stdout) || (code != 0 && code != CLI_EXIT_UNREACHABLE))
+            break;
+        const int64_t rest_ms = code == 0 ? REST_PER_SCAN * (cli_now_ms() - began) : 0;
+        g_usleep((gulong)MAX(interval_ms, rest_ms) * 1000);
+    }
+    return code;
+}
+
+const cli_command_t cli_top = {
+    .name = "top",
+    .operands = "[PATTERN]",
+    .summary = "Watch the locks with the longest queues",
+    .details = "On a terminal it runs until Ctrl-C. Elsewhere, or with --json, it prints once.",
+    .options =
+        (const GOptionEntry[]){
+            CLI_VALUE("interval", 'd', &interval_option, "SECONDS", "Between looks (default: 1)"),
+            CLI_VALUE("count", 'n', &count_option, "N", "Stop after N looks, or with 0 never"),
+            CLI_VALUE("rows", 0, &rows_option, "N", "Show N locks (default: a screenful)"),
+            {0},
+        },
+    .most_operands = 1,
+    .main = top,
+};

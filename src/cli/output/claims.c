@@ -1,0 +1,147 @@
+#include "cli/output/claims.h"
+
+#include "cli/command.h"
+#include "cli/output/json.h"
+#include "cli/output/report.h"
+#include "cli/output/text.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+char *cli_claim_kind(const lk_claim_info_t *claim)
+{
+    GString *out = g_string_new(claim->type);
+    const bool is_only_mode =
+        claim->mode_bit == 1 && claim->conflicts == (claim->capacity > 0 ? 0 : 1);
+    if (!is_only_mode && *claim->mode != '\0')
+        g_string_append_printf(out, "/%s", claim->mode);
+    if (*claim->arg != '\0')
+        g_string_append_printf(out, "(%s)", claim->arg);
+    if (claim->capacity > 0)
+        g_string_append_printf(out, " %u/%u", claim->permits, claim->capacity);
+    else if (claim->permits > 1)
+        g_string_append_printf(out, " %u", claim->permits);
+    return g_string_free(out, FALSE);
+}
+
+char *cli_claim_owner(const lk_claim_info_t *claim)
+{
+    GString *out = g_string_new(*claim->host != '\0' ? claim->host : "somebody");
+    if (claim->pid != 0)
+        g_string_append_printf(out, " pid %" PRId64, claim->pid);
+    if (claim->thread != 0)
+        g_string_append_printf(out, " thread %" PRId64, claim->thread);
+    if (*claim->label != '\0')
+        g_string_append_printf(out, " (%s)", claim->label);
+    return g_string_free(out, FALSE);
+}
+
+void cli_json_claim(GString *out, const char *key, const lk_claim_info_t *claim)
+{
+    cli_json_raw(out, key, "{");
+    cli_json_text(out, "name", claim->name);
+    cli_json_text(out, "type", claim->type);
+    cli_json_text(out, "mode", claim->mode);
+    cli_json_text(out, "arg", claim->arg);
+    cli_json_raw(out, "granted", claim->granted ? "true" : "false");
+    cli_json_ticket(out, "ticket", claim->ticket);
+    cli_json_number(out, "permits", claim->permits);
+    cli_json_number(out, "capacity", claim->capacity);
+    cli_json_text(out, "host", claim->host);
+    cli_json_number(out, "pid", claim->pid);
+    cli_json_number(out, "thread", claim->thread);
+    cli_json_text(out, "label", claim->label);
+    cli_json_number(out, "age_ms", claim->age_ms);
+    cli_json_number(out, "remaining_ms", claim->remaining_ms);
+    cli_json_raw(out, "queued_threads", "[");
+    for (size_t i = 0; i < claim->queued_count; i++)
+        cli_json_number(out, NULL, claim->queued_threads[i]);
+    g_string_append(out, "]}");
+}
+
+lk_claim_info_t *cli_claim_copy(const lk_claim_info_t *claim)
+{
+    lk_claim_info_t *copy = g_memdup2(claim, sizeof *claim);
+    copy->name = g_strdup(claim->name);
+    copy->type = g_strdup(claim->type);
+    copy->mode = g_strdup(claim->mode);
+    copy->arg = g_strdup(claim->arg);
+    copy->host = g_strdup(claim->host);
+    copy->label = g_strdup(claim->label);
+    copy->queued_threads =
+        g_memdup2(claim->queued_threads, claim->queued_count * sizeof *claim->queued_threads);
+    return copy;
+}
+
+void cli_claim_free(void *copy)
+{
+    const lk_claim_info_t *claim = copy;
+    if (claim == NULL)
+        return;
+    const void *const parts[] = {claim->name, claim->type,  claim->mode,           claim->arg,
+                                 claim->host, claim->label, claim->queued_threads, claim};
+    for (size_t i = 0; i < G_N_ELEMENTS(parts); i++)
+        g_free((void *)parts[i]);
+}
+
+typedef struct digits {
+    char text[24];
+} digits_t;
+
+/* Nothing for 0, which stands for unknown. */
+static digits_t digits(int64_t number)
+{
+    digits_t out;
+    (void)snprintf(out.text, sizeof out.text, "%.0" PRId64, number);
+    return out;
+}
+
+static bool add_row(cli_table_t *table, const lk_claim_info_t *claim)
+{
+    g_autofree char *kind = cli_claim_kind(claim);
+    char state[48];
+    g_strlcpy(state, claim->granted ? "held" : "waiting", sizeof state);
+    if (claim->queued_count > 0)
+        g_snprintf(strchr(state, '\0'), 24, "+%zu", claim->queued_count);
+    return cli_table_add(
+        table, (const char *[]){claim->name, kind, state, claim->host, digits(claim->pid).text,
+                                digits(claim->thread).text,
+                                claim->ticket != 0 ? cli_duration(claim->age_ms).text : "",
+                                cli_duration(claim->remaining_ms).text,
+                                digits((int64_t)claim->ticket).text, claim->label});
+}
+
+cli_listing_t cli_listing_begin(void)
+{
+    static const char *const headings[] = {"NAME", "TYPE", "STATE",  "HOST",  "PID", "THREAD",
+                                           "AGE",  "LEFT", "TICKET", "LABEL", NULL};
+    if (cli_globals.json)
+        return (cli_listing_t){.json = g_string_new("[")};
+    return (cli_listing_t){.table = cli_table_new(headings, true)};
+}
+
+bool cli_listing_add(const lk_claim_info_t *claim, void *data)
+{
+    cli_listing_t *listing = data;
+    const bool first = listing->holders + listing->waiters == 0;
+    listing->holders += claim->granted;
+    listing->waiters += !claim->granted + claim->queued_count;
+    if (listing->table != NULL)
+        return add_row(listing->table, claim);
+    cli_json_claim(g_string_append(listing->json, first ? "\n" : ",\n"), NULL, claim);
+    return cli_print(listing->json);
+}
+
+void cli_listing_end(cli_listing_t *listing, lk_status_t status)
+{
+    if (listing->table != NULL) {
+        cli_table_finish(listing->table);
+        return;
+    }
+    if (listing->holders + listing->waiters > 0)
+        cli_print(g_string_append(listing->json, "\n]\n"));
+    else if (status == LK_OK)
+        cli_print(g_string_append(listing->json, "]\n"));
+    g_string_free(listing->json, TRUE);
+}

@@ -1,0 +1,79 @@
+#include "cli/run/descendants.h"
+
+#include <glib.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+typedef struct process {
+    pid_t pid;
+    pid_t group;
+} process_t;
+
+/* The line is "pid (name) state parent group ...", and the name may hold anything. */
+static bool read_process(const char *number, process_t *process, pid_t *parent)
+{
+    g_autofree char *path = g_strconcat("/proc/", number, "/stat", NULL);
+    g_autofree char *line = NULL;
+    if (!g_ascii_isdigit(*number) || !g_file_get_contents(path, &line, NULL, NULL))
+        return false;
+    char *rest = strrchr(line, ')');
+    if (rest == NULL || strlen(rest) < strlen(") S "))
+        return false;
+    process->pid = (pid_t)strtol(line, NULL, 10);
+    *parent = (pid_t)strtol(rest + strlen(") S "), &rest, 10);
+    process->group = (pid_t)strtol(rest, NULL, 10);
+    return true;
+}
+
+/* Arrays of process_t, by their parent. */
+static GHashTable *read_families(void)
+{
+    GHashTable *families = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref);
+    g_autoptr(GDir) directory = g_dir_open("/proc", 0, NULL);
+    const char *name = NULL;
+    while (directory != NULL && (name = g_dir_read_name(directory)) != NULL) {
+        process_t process;
+        pid_t parent = 0;
+        if (!read_process(name, &process, &parent))
+            continue;
+        GArray *family = g_hash_table_lookup(families, GINT_TO_POINTER(parent));
+        if (family == NULL) {
+            family = g_array_new(FALSE, FALSE, sizeof process);
+            g_hash_table_insert(families, GINT_TO_POINTER(parent), family);
+        }
+        g_array_append_val(family, process);
+    }
+    return families;
+}
+
+bool cli_signal_descendants(int number, cli_side_t side, pid_t group)
+{
+    g_autoptr(GHashTable) families = read_families();
+    g_autoptr(GArray) found = g_array_new(FALSE, FALSE, sizeof(process_t));
+    g_array_append_vals(found, &(process_t){.pid = getpid()}, 1);
+    bool any = false;
+    for (guint i = 0; i < found->len; i++) {
+        const process_t process = g_array_index(found, process_t, i);
+        if (i > 0 && (process.group == group) == (side == CLI_INSIDE))
+            any |= kill(process.pid, number) == 0;
+        const GArray *family = g_hash_table_lookup(families, GINT_TO_POINTER(process.pid));
+        if (family != NULL)
+            g_array_append_vals(found, family->data, family->len);
+        g_hash_table_remove(families, GINT_TO_POINTER(process.pid));
+    }
+    return any;
+}
+
+void cli_kill_descendants(void)
+{
+    /* One may fork between being found and being killed, so it takes rounds. */
+    for (gulong pause_us = 500; cli_signal_descendants(SIGKILL, CLI_OUTSIDE, -1);) {
+        g_usleep(pause_us);
+        pause_us = MIN(2 * pause_us, G_USEC_PER_SEC);
+        while (waitpid(-1, NULL, WNOHANG) > 0)
+            continue;
+    }
+}

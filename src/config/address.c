@@ -1,0 +1,22 @@
+#include "config/settings.h"
+
+#include <glib.h>
+#include <string.h>
+
+const char *lk_address_text(const lk_address_t *address, char text[LK_ADDRESS_TEXT_SIZE])
+{
+    if (address->port == 0)
+        g_strlcpy(text, address->host, LK_ADDRESS_TEXT_SIZE);
+    else if (strchr(address->host, ':'))
+        g_snprintf(text, LK_ADDRESS_TEXT_SIZE, "[%s]:%u", address->host, address->port);
+    else
+        g_snprintf(text, LK_ADDRESS_TEXT_SIZE, "%s:%u", address->host, address->port);
+    return text;
+}
+
+bool lk_address_equal(const lk_address_t *a, const lk_address_t *b)
+{
+    if (a->port != b->port)
+        return false;
+    return (a->port == 0 ? strcmp(a->host, b->host) : g_ascii_strcasecmp(a->host, b->host)) == 0;
+}

@@ -1,0 +1,79 @@
+/* A client's settings, checked and typed. The public lk_config_t keeps them as text. */
+#ifndef LK_CONFIG_SETTINGS_H
+#define LK_CONFIG_SETTINGS_H
+
+#include "base/error.h"
+
+#include <latchkey/client.h>
+
+#define LK_HOST_SIZE 256
+#define LK_ACKS_AUTO (-1)
+
+typedef struct lk_address {
+    char host[LK_HOST_SIZE]; /* a name, an IP address with no brackets, or a socket's path */
+    uint16_t port;           /* 0 for a Unix socket */
+} lk_address_t;
+
+#define LK_ADDRESS_TEXT_SIZE (LK_HOST_SIZE + 8)
+
+/* Writes "host:port", "[v6]:port" or the path, and returns `text`. */
+const char *lk_address_text(const lk_address_t *address, char text[LK_ADDRESS_TEXT_SIZE]);
+bool lk_address_equal(const lk_address_t *a, const lk_address_t *b);
+
+typedef enum lk_topology {
+    LK_TOPOLOGY_SINGLE,
+    LK_TOPOLOGY_CLUSTER,
+    LK_TOPOLOGY_SENTINEL,
+    LK_TOPOLOGY_QUORUM
+} lk_topology_t;
+
+typedef enum lk_format_id {
+    LK_FORMAT_NATIVE,
+    LK_FORMAT_PLAIN,
+    LK_FORMAT_REDISSON
+} lk_format_id_t;
+
+/* What the server may evict. Anything but AUTO is the operator's word, for when INFO is denied. */
+typedef enum lk_eviction {
+    LK_EVICTION_AUTO,
+    LK_EVICTION_NONE,
+    LK_EVICTION_VOLATILE
+} lk_eviction_t;
+
+/* A string is NULL when it was not given. */
+typedef struct lk_settings {
+    lk_topology_t topology;
+    bool tls;
+    lk_address_t *addresses; /* the server, the seeds, the sentinels or the quorum: at least one */
+    size_t address_count;
+    char *service; /* Sentinel's name for the primary */
+
+    char *user;
+    char *password;
+    int64_t database;
+    char *sentinel_user;
+    char *sentinel_password;
+    char *tls_ca_file;
+    char *tls_cert_file;
+    char *tls_key_file;
+    char *tls_server_name;
+
+    lk_format_id_t format;
+    char *prefix; /* NULL: the format's own default */
+    int64_t watchdog_ms;
+    int64_t watchdog_threads;
+    int64_t callback_threads; /* 0: lk_run_callbacks() */
+    int64_t timeout_ms;
+    int64_t spin_us;
+    int64_t restart_grace_ms;
+    int64_t replica_acks; /* or LK_ACKS_AUTO */
+    lk_eviction_t eviction;
+    bool lazy_connect;
+} lk_settings_t;
+
+/* Checks the settings against one another and makes a deep copy. `out` is untouched on failure. */
+lk_status_t lk_settings_from_config(const lk_config_t *config, lk_settings_t *out,
+                                    lk_error_t *error);
+void lk_settings_clear(lk_settings_t *settings);
+
+#endif

@@ -1,0 +1,280 @@
+#include "config/url.h"
+
+#include <arpa/inet.h>
+#include <glib.h>
+#include <string.h>
+#include <sys/un.h>
+
+#define REDIS_PORT 6379
+#define SENTINEL_PORT 26379
+#define QUORUM_MIN 3
+
+typedef struct scheme {
+    const char *name;
+    lk_topology_t topology;
+    bool tls;
+} scheme_t;
+
+static const scheme_t schemes[] = {
+    {"unix://", LK_TOPOLOGY_SINGLE, false},
+    {"redis://", LK_TOPOLOGY_SINGLE, false},
+    {"rediss://", LK_TOPOLOGY_SINGLE, true},
+    {"redis+cluster://", LK_TOPOLOGY_CLUSTER, false},
+    {"rediss+cluster://", LK_TOPOLOGY_CLUSTER, true},
+    {"redis+sentinel://", LK_TOPOLOGY_SENTINEL, false},
+    {"rediss+sentinel://", LK_TOPOLOGY_SENTINEL, true},
+    {"redis+quorum://", LK_TOPOLOGY_QUORUM, false},
+    {"rediss+quorum://", LK_TOPOLOGY_QUORUM, true},
+};
+static const scheme_t *const unix_scheme = &schemes[0];
+
+typedef struct parser {
+    lk_settings_t *servers;
+    lk_setting_texts_t *texts;
+    lk_error_t *error;
+    bool discreet; /* what comes next may be the rest of a password that was not encoded */
+} parser_t;
+
+static bool refuse(parser_t *parser, const char *cause)
+{
+    lk_error_set(parser->error, LK_INVALID, "%s", cause);
+    return false;
+}
+
+/* Ends `text` at the first `separator` and returns what follows it, or NULL. */
+static char *cut(char *text, char separator)
+{
+    char *found = strchr(text, separator);
+    if (!found)
+        return NULL;
+    *found = '\0';
+    return found + 1;
+}
+
+static char *decode(parser_t *parser, const char *text)
+{
+    char *decoded = g_uri_unescape_string(text, NULL);
+    if (!decoded)
+        refuse(parser, "a % must begin two hex digits other than 00; write a % itself as %25");
+    return decoded;
+}
+
+static bool take_setting(parser_t *parser, size_t row, const char *encoded)
+{
+    g_autofree char *value = decode(parser, encoded);
+    return value &&
+           lk_setting_add(parser->texts, row, value, parser->discreet, parser->error) == LK_OK;
+}
+
+static bool take_if_given(parser_t *parser, size_t row, const char *encoded)
+{
+    return !encoded || *encoded == '\0' || take_setting(parser, row, encoded);
+}
+
+static bool take_credentials(parser_t *parser, char *user)
+{
+    const char *password = cut(user, ':');
+    return take_if_given(parser, LK_SETTING_USER, user) &&
+           take_if_given(parser, LK_SETTING_PASSWORD, password);
+}
+
+static bool is_host_name(const char *host)
+{
+    return host[0] != '.' && host[strspn(host, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "._-")] == 0;
+}
+
+static bool take_server(parser_t *parser, const char *text, lk_address_t *address)
+{
+    g_autofree char *reference = g_strconcat("//", text, NULL);
+    g_autofree char *host = NULL;
+    int port = -1;
+    if (!g_uri_split(reference, G_URI_FLAGS_NONE, NULL, NULL, &host, &port, NULL, NULL, NULL,
+                     NULL) ||
+        port == 0 || g_str_has_suffix(text, ":"))
+        return refuse(parser, "a server must be host, host:port or [IPv6]:port, with a port from 1 "
+                              "to 65535");
+    if (!host || *host == '\0')
+        return refuse(parser, "a host is missing");
+    if (text[0] != '[' && !is_host_name(host))
+        return refuse(parser, "a host name may hold only letters, digits and . - _");
+    if (g_strlcpy(address->host, host, sizeof address->host) >= sizeof address->host)
+        return refuse(parser, "a host name is longer than 255 bytes");
+
+    /* One spelling for each IPv6 address, so that addresses can be compared. */
+    struct in6_addr binary;
+    if (inet_pton(AF_INET6, host, &binary) == 1)
+        inet_ntop(AF_INET6, &binary, address->host, sizeof address->host);
+    const bool sentinel = parser->servers->topology == LK_TOPOLOGY_SENTINEL;
+    const int standard = sentinel ? SENTINEL_PORT : REDIS_PORT;
+    address->port = (uint16_t)(port < 0 ? standard : port);
+    return true;
+}
+
+static bool take_servers(parser_t *parser, char *list)
+{
+    lk_settings_t *servers = parser->servers;
+    size_t count = 1;
+    for (const char *comma = strchr(list, ','); comma; comma = strchr(comma + 1, ','))
+        count++;
+    if (count > 1 && servers->topology == LK_TOPOLOGY_SINGLE)
+        return refuse(parser, "several servers need redis+cluster://, redis+sentinel:// or "
+                              "redis+quorum://");
+    if (count > LK_URL_SERVERS_MAX)
+        return refuse(parser, "it names more than " G_STRINGIFY(LK_URL_SERVERS_MAX) " servers");
+    servers->addresses = g_new0(lk_address_t, count);
+    while (list) {
+        char *rest = cut(list, ',');
+        if (!take_server(parser, list, &servers->addresses[servers->address_count++]))
+            return false;
+        list = rest;
+    }
+    return true;
+}
+
+static bool take_socket(parser_t *parser, const char *host, const char *path)
+{
+    if (*host != '\0' || !path || *path == '\0')
+        return refuse(parser, "a socket needs an absolute path, as in unix:///run/redis.sock");
+    g_autofree char *decoded = decode(parser, path);
+    if (!decoded)
+        return false;
+    if (1 + strlen(decoded) >= sizeof(struct sockaddr_un){0}.sun_path)
+        return refuse(parser, "a socket's path is longer than 107 bytes");
+    parser->servers->addresses = g_new0(lk_address_t, 1);
+    parser->servers->address_count = 1;
+    g_snprintf(parser->servers->addresses->host, LK_HOST_SIZE, "/%s", decoded);
+    return true;
+}
+
+static bool take_path(parser_t *parser, char *path)
+{
+    if (parser->servers->topology == LK_TOPOLOGY_SENTINEL) {
+        const char *service = path;
+        path = path ? cut(path, '/') : NULL;
+        if (!service || *service == '\0')
+            return refuse(parser, "the service is missing, as in redis+sentinel://host/service");
+        parser->servers->service = decode(parser, service);
+        if (!parser->servers->service)
+            return false;
+    }
+    const char *rest = path ? cut(path, '/') : NULL;
+    if (rest && *rest != '\0')
+        return refuse(parser, "nothing may follow the database number in the path");
+    return take_if_given(parser, LK_SETTING_DATABASE, path);
+}
+
+static bool take_parameter(parser_t *parser, char *key)
+{
+    const char *value = cut(key, '=');
+    if (!value)
+        return refuse(parser, "a setting in the query must be key=value; write a & itself as %26");
+    size_t row = 0;
+    if (lk_setting_find(key, parser->discreet, &row, parser->error) != LK_OK)
+        return false;
+    if (row == LK_SETTING_URL)
+        return refuse(parser, "the query cannot set url");
+    parser->discreet = parser->discreet || lk_setting_is_password(row);
+    return take_setting(parser, row, value);
+}
+
+static bool take_query(parser_t *parser, char *query)
+{
+    while (query) {
+        char *rest = cut(query, '&');
+        if (*query != '\0' && !take_parameter(parser, query))
+            return false;
+        query = rest;
+    }
+    return true;
+}
+
+static bool check_quorum(parser_t *parser)
+{
+    const lk_settings_t *servers = parser->servers;
+    if (servers->address_count < QUORUM_MIN)
+        return refuse(parser, "a quorum needs at least " G_STRINGIFY(QUORUM_MIN) " servers");
+    for (size_t i = 0; i < servers->address_count; i++) {
+        for (size_t j = 0; j < i; j++) {
+            if (!lk_address_equal(&servers->addresses[i], &servers->addresses[j]))
+                continue;
+            char text[LK_ADDRESS_TEXT_SIZE];
+            lk_error_set(parser->error, LK_INVALID, "the quorum names %s twice",
+                         parser->discreet ? "a server"
+                                          : lk_address_text(&servers->addresses[i], text));
+            return false;
+        }
+    }
+    return true;
+}
+
+static const scheme_t *find_scheme(const char *url)
+{
+    for (size_t i = 0; i < G_N_ELEMENTS(schemes); i++)
+        if (g_ascii_strncasecmp(url, schemes[i].name, strlen(schemes[i].name)) == 0)
+            return &schemes[i];
+    return NULL;
+}
+
+/* glib takes neither a list of servers nor a bare @ in a password, so it is given the parts. */
+static bool take_parts(parser_t *parser, const scheme_t *scheme, char *authority)
+{
+    char *query = cut(authority, '?');
+    char *path = cut(authority, '/');
+    char *hosts = authority;
+    char *at = strrchr(authority, '@');
+    if (at) {
+        *at = '\0';
+        hosts = at + 1;
+        if (!take_credentials(parser, authority))
+            return false;
+    }
+    if (scheme == unix_scheme)
+        return take_socket(parser, hosts, path) && take_query(parser, query);
+    if (path && strchr(path, '@'))
+        return refuse(parser, "the path holds an @");
+    return take_servers(parser, hosts) && take_path(parser, path) && take_query(parser, query) &&
+           (scheme->topology != LK_TOPOLOGY_QUORUM || check_quorum(parser));
+}
+
+static bool take_url(parser_t *parser, char *url)
+{
+    const scheme_t *scheme = find_scheme(url);
+    if (!scheme)
+        return refuse(parser, "the scheme must be redis://, redis+cluster://, redis+sentinel://, "
+                              "redis+quorum://, one of these with rediss for TLS, or unix://");
+    for (const char *c = url; *c != '\0'; c++)
+        if (*c == '#' || g_ascii_iscntrl(*c))
+            return refuse(parser, "a # or a control character must be percent-encoded (# is %23)");
+    parser->servers->topology = scheme->topology;
+    parser->servers->tls = scheme->tls;
+
+    char *authority = url + strlen(scheme->name);
+    const bool stray_at = strchr(authority + strcspn(authority, "/?"), '@') != NULL;
+    parser->discreet = stray_at;
+    if (take_parts(parser, scheme, authority))
+        return true;
+    if (stray_at)
+        lk_error_set(parser->error, LK_INVALID, "%s (in a password, write / as %%2F and ? as %%3F)",
+                     parser->error->message);
+    return false;
+}
+
+lk_status_t lk_url_parse(const char *url, lk_settings_t *servers, lk_setting_texts_t *texts,
+                         lk_error_t *error)
+{
+    if (strnlen(url, LK_URL_MAX + 1) > LK_URL_MAX)
+        return lk_error_set(error, LK_INVALID, "bad URL: it is longer than %d bytes", LK_URL_MAX);
+    parser_t parser = {.servers = servers, .texts = texts, .error = error};
+    g_autofree char *copy = g_strdup(url);
+    if (take_url(&parser, g_strstrip(copy)))
+        return LK_OK;
+    return lk_error_set(error, LK_INVALID, "bad URL: %s", error->message);
+}
+
+lk_status_t lk_url_settings(const char *url, lk_setting_texts_t *texts, lk_error_t *error)
+{
+    lk_settings_t servers = {0};
+    const lk_status_t status = lk_url_parse(url, &servers, texts, error);
+    lk_settings_clear(&servers);
+    return status;
+}

@@ -1,0 +1,258 @@
+#include "core/claim/request.h"
+
+#include "core/claim/waiters.h"
+#include "core/client/cancel.h"
+#include "core/client/errand.h"
+#include "core/hold/hold.h"
+#include "store/redis/wire.h"
+
+#include <string.h>
+
+static lk_status_t check_lease(const char *field, int64_t ms, int64_t least)
+{
+    if (ms == 0 || (ms >= least && ms <= LK_LEASE_MAX_MS))
+        return LK_OK;
+    return lk_fail(LK_INVALID,
+                   "%s is %" G_GINT64_FORMAT "; it is 0 or from %" G_GINT64_FORMAT
+                   " to %" G_GINT64_FORMAT,
+                   field, ms, least, (int64_t)LK_LEASE_MAX_MS);
+}
+
+static lk_status_t check_permits(const lk_lock_t *lock, unsigned permits)
+{
+    const uint32_t capacity = lock->subject.capacity;
+    if (capacity == 0 || permits <= capacity)
+        return LK_OK;
+    return lk_fail(LK_INVALID, "%u permits were asked of \"%s\", which has %u", permits,
+                   lock->subject.name, capacity);
+}
+
+static lk_status_t check_options(const lk_lock_t *lock, const lk_options_t *options)
+{
+    if (options->size < sizeof *options)
+        return lk_fail(LK_INVALID, "the options' size is not set; start from LK_OPTIONS_INIT");
+    if (options->label != NULL && strnlen(options->label, LK_LABEL_MAX + 1) > LK_LABEL_MAX)
+        return lk_fail(LK_INVALID, "a label has at most %d bytes", LK_LABEL_MAX);
+    for (size_t i = 0; lock->group != NULL && i < lock->group->count; i++)
+        if (check_permits(lock->group->members[i].lock, options->permits) != LK_OK)
+            return LK_INVALID;
+    if (check_permits(lock, options->permits) != LK_OK ||
+        check_lease("lease_ms", options->lease_ms, LK_LEASE_MIN_MS) != LK_OK)
+        return LK_INVALID;
+    return check_lease("watchdog_ms", options->watchdog_ms, LK_WATCHDOG_MIN_MS);
+}
+
+lk_status_t lk_terms_init(lk_terms_t *terms, const lk_lock_t *lock, const lk_options_t *options)
+{
+    static const lk_options_t defaults = LK_OPTIONS_INIT;
+    if (lk_check_handle(lock) != LK_OK ||
+        (options != NULL && check_options(lock, options) != LK_OK))
+        return LK_INVALID;
+    *terms = (lk_terms_t){.options = options != NULL ? *options : defaults, .began_at = lk_now()};
+    terms->wait_until = lk_after_ms(terms->began_at, terms->options.wait_ms);
+    return LK_OK;
+}
+
+void lk_terms_keep(lk_terms_t *terms)
+{
+    terms->options.label = g_strdup(terms->options.label);
+    lk_cancel_ref(terms->options.cancel);
+}
+
+void lk_terms_clear(lk_terms_t *terms)
+{
+    g_free((char *)terms->options.label);
+    lk_cancel_free(terms->options.cancel);
+}
+
+void lk_extra_add_ticket(lk_extra_t *extra, const lk_hold_t *hold)
+{
+    lk_client_t *client = lk_hold_client(hold);
+    lk_client_lock(client);
+    const lk_claim_t *claim = lk_hold_claim(hold);
+    if (claim != NULL) {
+        extra->bytes = g_realloc(extra->bytes, extra->length + LK_NUMBER_SIZE);
+        lk_wire_write_number(extra->bytes + extra->length, claim->life.ticket);
+        extra->length += LK_NUMBER_SIZE;
+    }
+    lk_client_unlock(client);
+}
+
+void lk_request_init(lk_request_t *request, lk_lock_t *lock, const lk_terms_t *terms)
+{
+    *request = (lk_request_t){.future.client = lk_lock_client(lock), .lock = lock, .terms = terms};
+}
+
+static lk_engine_t *engine_for(const lk_request_t *request)
+{
+    lk_engine_t *engine = lk_client_engine(request->future.client, LK_CLIENT_OPEN);
+    if (engine == NULL)
+        return NULL;
+    lk_status_t status = LK_OK;
+    if (request->kind == LK_REQUEST_LATCH)
+        status = lk_engine_require(engine, LK_CAN_LATCH, "a latch");
+    else if (request->kind == LK_REQUEST_ADOPT)
+        status = lk_engine_require(engine, LK_CAN_TRANSFER, "adopting");
+    else
+        status = engine->store->methods->admits(engine->store, request->lock->subject.kind,
+                                                lk_thread_error());
+    return status == LK_OK ? engine : NULL;
+}
+
+static void reset(lk_request_t *request)
+{
+    request->future = (lk_future_t){.client = request->future.client, .then = request->future.then};
+    request->overdue = request->nudged = false;
+}
+
+static void begin(lk_request_t *request)
+{
+    lk_engine_t *engine = engine_for(request);
+    if (engine != NULL)
+        lk_line_join(engine, request);
+    else
+        lk_future_resolve(&request->future, lk_thread_error()->status, lk_last_error());
+}
+
+void lk_request_start(lk_request_t *request)
+{
+    reset(request);
+    begin(request);
+}
+
+/* One who waits for another thread has no reply to read. */
+static bool awaits_reply(const lk_request_t *request)
+{
+    const lk_claim_t *claim = request->claim;
+    return claim != NULL && claim->line_length == 1 && claim->hold == NULL;
+}
+
+/* Without the mutex, once its sleeper has been signalled. */
+static void follow_nudges(lk_request_t *request)
+{
+    lk_future_t *future = &request->future;
+    while (request->nudged) {
+        lk_client_lock(future->client);
+        future->sleeper = (lk_sleeper_t){0};
+        if (!future->resolved)
+            lk_line_on_nudged(request);
+        if (future->resolved) {
+            lk_client_unlock(future->client);
+            return;
+        }
+        lk_loop_wait(future->client->engine->loop, &future->sleeper, awaits_reply(request));
+    }
+}
+
+void lk_request_await(lk_request_t *request)
+{
+    lk_future_t *future = &request->future;
+    if (future->resolved) {
+        lk_client_unlock(future->client);
+        return;
+    }
+    lk_loop_wait(future->client->engine->loop, &future->sleeper, awaits_reply(request));
+    follow_nudges(request);
+}
+
+bool lk_request_settle(lk_request_t *request)
+{
+    lk_hold_t *hold = request->hold;
+    const lk_options_t *options = &request->terms->options;
+    const bool queued = request->future.then != NULL;
+    if (hold == NULL || (!queued && options->on_lost == NULL && lk_now() < request->sure_until))
+        return true;
+
+    lk_client_t *client = request->future.client;
+    lk_client_lock(client);
+    const lk_time_t now = lk_now();
+    const bool cancelled = queued && lk_cancel_is_set(options->cancel);
+    const bool stands = !cancelled && lk_hold_state(hold, now) == LK_OK;
+    if (!stands)
+        lk_hold_end(hold, NULL);
+    else if (!request->is_part)
+        lk_hold_deliver(hold, options);
+    lk_client_unlock(client);
+    if (stands)
+        return true;
+
+    lk_hold_unref(g_steal_pointer(&request->hold));
+    if (!cancelled && request->kind == LK_REQUEST_LOCK && now < lk_line_give_up_at(request))
+        return false;
+    request->future.status = cancelled ? LK_CANCELLED : LK_UNAVAILABLE;
+    request->future.message = g_strdup(cancelled ? "the wait was cancelled"
+                                                 : "the grant lapsed before it reached the caller");
+    return true;
+}
+
+static bool run_errand(lk_errand_t *errand)
+{
+    lk_request_t *request = LK_CONTAINER(errand->future, lk_request_t, future);
+    begin(request);
+    return awaits_reply(request);
+}
+
+lk_status_t lk_request_run(lk_request_t *request)
+{
+    lk_cancel_t *cancel = lk_cancel_ref(request->terms->options.cancel);
+    lk_lock_ref(request->lock);
+    do {
+        reset(request);
+        lk_errand_run(&(lk_errand_t){.run = run_errand, .future = &request->future});
+        follow_nudges(request);
+    } while (!lk_request_settle(request));
+    lk_lock_free(request->lock);
+    lk_cancel_free(cancel);
+    return lk_future_take(&request->future);
+}
+
+typedef struct async_request {
+    lk_request_t request;
+    lk_terms_t terms;
+    lk_done_cb done;
+} async_request_t;
+
+static void free_async(async_request_t *async)
+{
+    lk_terms_clear(&async->terms);
+    lk_lock_free(async->request.lock);
+    g_free(async);
+}
+
+static void continue_async(lk_future_t *future)
+{
+    async_request_t *async = LK_CONTAINER(future, async_request_t, request.future);
+    lk_client_t *client = future->client;
+    if (lk_request_settle(&async->request)) {
+        async->done(lk_future_take(future), async->request.hold, async->terms.options.user_data);
+        free_async(async);
+        return;
+    }
+    lk_client_lock(client);
+    lk_request_start(&async->request);
+    lk_client_unlock(client);
+}
+
+lk_status_t lk_request_run_async(lk_lock_t *lock, const lk_terms_t *terms, lk_request_kind_t kind,
+                                 lk_done_cb done)
+{
+    async_request_t *async = g_new(async_request_t, 1);
+    async->terms = *terms;
+    async->done = done;
+    lk_terms_keep(&async->terms);
+    lk_request_init(&async->request, lk_lock_ref(lock), &async->terms);
+    async->request.kind = kind;
+    async->request.insists = true;
+    async->request.future.then = continue_async;
+
+    lk_client_t *client = lk_lock_client(lock);
+    lk_client_lock(client);
+    lk_engine_t *engine = engine_for(&async->request);
+    if (engine != NULL)
+        lk_line_join(engine, &async->request);
+    lk_client_unlock(client);
+    if (engine != NULL)
+        return LK_OK;
+    free_async(async);
+    return lk_thread_error()->status;
+}

@@ -1,0 +1,108 @@
+/* A client, and the engine that serves it in this process. One mutex guards both and all that hangs
+ * off them. Nothing blocks under it, and no user code runs under it. */
+#ifndef LK_CORE_CLIENT_CLIENT_H
+#define LK_CORE_CLIENT_CLIENT_H
+
+#include "os/fork.h"
+#include "os/pool.h"
+#include "store/store.h"
+
+#include <latchkey/latchkey.h>
+
+#include <glib.h>
+#include <stdatomic.h>
+
+/* Threads, connections and claims. A forked child abandons it and builds another on first use. */
+typedef struct lk_engine {
+    lk_client_t *client;
+    lk_identity_t identity;
+    lk_loop_t *loop;
+    lk_store_t *store;
+    lk_pool_t *watchdog;
+    lk_pool_t *callbacks; /* NULL late in a close */
+    struct lk_engine *abandoned_before;
+
+    uint64_t last_serial;
+    GHashTable *claims;  /* a set, found by serial */
+    GHashTable *lines;   /* the set of claims that threads share, found by type and name */
+    GHashTable *latches; /* the set of claims that wait for a latch */
+    size_t hold_count;
+    lk_list_t drainers; /* futures that wait for the last claim to go */
+    lk_list_t calls;
+    lk_list_t guard_waiters; /* futures that wait for a guarded write to end */
+
+    lk_task_t collection;  /* of the client's tray */
+    lk_timer_t tray_limit; /* runs while that is open */
+    lk_time_t tray_shut_until;
+
+    GHashTable *cancellable; /* from each lk_cancel_t in use to a list of its requests */
+    uint64_t cancellations_seen;
+    lk_watch_t cancellations;
+
+    lk_list_t events;
+    size_t event_count;
+    bool events_dropped;
+    bool observing;
+    lk_timer_t gathering;
+    lk_task_t observer_job;
+} lk_engine_t;
+
+typedef enum lk_client_state {
+    LK_CLIENT_OPEN,
+    LK_CLIENT_DRAINING,
+    LK_CLIENT_CLOSED
+} lk_client_state_t;
+
+struct lk_client {
+    pthread_mutex_t mutex;
+    _Atomic(struct lk_errand *) tray; /* needs no mutex: see errand.h */
+    atomic_size_t references;         /* one while it is open, and one for each handle */
+    lk_settings_t settings;           /* never changes */
+    struct lk_tls *tls;
+    int callback_fd; /* -1 unless callbacks run in the application's loop */
+    lk_fork_guard_t fork_guard;
+
+    lk_client_state_t state;
+    lk_engine_t *engine; /* NULL once closed, and in a child until first use */
+    uint16_t forks;
+    GPtrArray *types;
+    lk_observer_cb observer;
+    void *observer_data;
+    uint64_t reconnects;
+};
+
+/* A client with no engine yet. */
+lk_status_t lk_client_new(const lk_config_t *config, lk_client_t **out);
+void lk_client_ref(lk_client_t *client);
+
+/* The last one must not be dropped under any client's mutex. */
+void lk_client_unref(lk_client_t *client);
+
+void lk_client_lock(lk_client_t *client);
+void lk_client_unlock(lk_client_t *client);
+
+/* Exchanges one client's mutex for another's, and returns `wanted`. Either may be NULL. If they are
+ * the same it is kept, so that what is submitted before and after leaves in one batch. */
+lk_client_t *lk_client_switch(lk_client_t *locked, lk_client_t *wanted);
+
+/* Under the mutex: the engine, built if need be. NULL, with the thread's error set, if the client
+ * is in a state beyond `latest` or the engine cannot be built. */
+lk_engine_t *lk_client_engine(lk_client_t *client, lk_client_state_t latest);
+
+/* Takes the mutex and gives the engine, as above. On NULL the mutex is not held. */
+lk_engine_t *lk_client_enter(lk_client_t *client, lk_client_state_t latest);
+
+/* LK_UNSUPPORTED, with the thread's error set, unless the store has this capability. */
+lk_status_t lk_engine_require(const lk_engine_t *engine, unsigned capability, const char *what);
+
+/* Under the mutex. NULL, with the thread's error set, on failure. */
+lk_engine_t *lk_engine_new(lk_client_t *client);
+
+/* Under the mutex, which it drops meanwhile, once no claim or call is left. Runs the callbacks that
+ * are due, stops the threads and clears the client's engine. */
+void lk_engine_free(lk_engine_t *engine);
+
+/* A new client id: 128 random bits as text. */
+lk_status_t lk_identity_init(lk_identity_t *identity);
+
+#endif

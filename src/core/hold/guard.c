@@ -1,0 +1,159 @@
+/* Guarded writes. A claim remembers only its last one, so a hold makes one at a time. */
+#include "core/client/call.h"
+#include "core/hold/hold.h"
+#include "store/redis/wire.h"
+
+#include <string.h>
+
+enum {
+    MOST_WORDS = 4096, /* Lua's stack holds some 8,000 */
+    MOST_BYTES = 32 * 1024 * 1024
+};
+
+typedef struct command {
+    size_t argc;
+    const char *const *argv;
+    const size_t *lengths;
+} command_t;
+
+static size_t length_of(const command_t *command, size_t index)
+{
+    return command->lengths != NULL ? command->lengths[index] : strlen(command->argv[index]);
+}
+
+static lk_status_t check_command(const lk_hold_t *hold, const command_t *command)
+{
+    if (hold == NULL || hold->lock->group != NULL)
+        return lk_fail(LK_INVALID, "the hold is NULL or a multi-lock's; pass one of its members");
+    if (command->argv == NULL || command->argc < 2 || command->argc > MOST_WORDS)
+        return lk_fail(LK_INVALID, "a guarded command is its name, a key and up to %d more words",
+                       MOST_WORDS - 2);
+    size_t total = 0;
+    for (size_t i = 0; i < command->argc; i++) {
+        if (command->argv[i] == NULL)
+            return lk_fail(LK_INVALID, "word %zu of the guarded command is NULL", i);
+        total += MIN(length_of(command, i), MOST_BYTES + 1);
+    }
+    /* It would move the rest of the batch to another database. */
+    if (length_of(command, 0) == strlen("SELECT") &&
+        g_ascii_strncasecmp(command->argv[0], "SELECT", strlen("SELECT")) == 0)
+        return lk_fail(LK_INVALID, "a guarded command works on a key, which SELECT does not");
+    return total <= MOST_BYTES
+               ? LK_OK
+               : lk_fail(LK_INVALID, "a guarded command has at most %d bytes", MOST_BYTES);
+}
+
+/* Under the mutex, which it drops meanwhile. */
+static lk_status_t take_turn(lk_hold_t *hold, lk_time_t deadline)
+{
+    lk_client_t *client = lk_hold_client(hold);
+    while (lk_hold_state(hold, lk_now()) != LK_LOST) {
+        if (!hold->guarding)
+            return lk_engine_require(client->engine, LK_CAN_GUARD, "a guarded write");
+        lk_future_t turn = {.client = client};
+        lk_list_append(&client->engine->guard_waiters, &turn.hook);
+        lk_future_limit(
+            &turn, deadline, LK_UNAVAILABLE,
+            "another guarded write on this hold took all the time; this one did not run");
+        lk_future_await(&turn);
+        lk_client_lock(client);
+        if (lk_future_take(&turn) != LK_OK)
+            return turn.status;
+    }
+    return LK_LOST;
+}
+
+static void end_turn(lk_hold_t *hold)
+{
+    const lk_engine_t *engine = lk_hold_client(hold)->engine;
+    hold->guarding = false;
+    if (engine != NULL)
+        LK_LIST_EACH (hook, &engine->guard_waiters)
+            lk_future_resolve(LK_CONTAINER(hook, lk_future_t, hook), LK_OK, NULL);
+}
+
+/* NULL if the command would change the lock itself. */
+static lk_op_t *guard_op(const lk_claim_t *claim, const command_t *command)
+{
+    g_autoptr(GString) words = g_string_new(NULL);
+    for (size_t i = 0; i < command->argc; i++)
+        lk_wire_put_text(words, command->argv[i], length_of(command, i));
+    lk_op_t *op = lk_claim_op(claim, LK_OP_GUARD, words->str, words->len);
+    op->place_ms = (int64_t)++lk_claim_engine(claim)->last_serial;
+    if (length_of(command, 1) != op->key_length ||
+        memcmp(command->argv[1], op->data, op->key_length) != 0)
+        return op;
+    lk_op_free(op);
+    return NULL;
+}
+
+/* The text is a digit for the kind, then the value. */
+static lk_reply_t *reply_from(const lk_call_t *call)
+{
+    const size_t length = call->text_length > 0 ? call->text_length - 1 : 0;
+    const int kind = call->text_length > 0 ? g_ascii_digit_value(call->text[0]) : -1;
+    lk_reply_t *reply = g_malloc0(sizeof *reply + length + 1);
+    reply->kind = kind >= 0 && kind < LK_REPLY_MISSED ? (lk_reply_kind_t)kind : LK_REPLY_MISSED;
+    reply->text = memcpy(reply + 1, length > 0 ? call->text + 1 : "", length);
+    reply->length = length;
+    if (reply->kind == LK_REPLY_INTEGER)
+        reply->integer = g_ascii_strtoll(reply->text, NULL, 10);
+    return reply;
+}
+
+/* Under the mutex, which it drops meanwhile. */
+static lk_status_t run(lk_hold_t *hold, lk_op_t *op, lk_reply_t **reply)
+{
+    lk_client_t *client = lk_hold_client(hold);
+    const bool was_unpassable = hold->claim->unpassable;
+    hold->claim->unpassable = true;
+    hold->guarding = true;
+    lk_call_t call;
+    lk_status_t status = lk_call(client->engine, &call, op);
+    lk_client_lock(client);
+    end_turn(hold);
+    lk_claim_t *claim = lk_hold_claim(hold);
+    if (claim != NULL && status != LK_UNAVAILABLE)
+        claim->unpassable = was_unpassable;
+    if (status == LK_OK && call.outcome != LK_DONE) {
+        if (claim != NULL)
+            lk_claim_lose(claim, "Redis no longer has it");
+        status = call.uncertain
+                     ? lk_fail(LK_UNAVAILABLE, "the lock was lost, before or after the command ran")
+                     : lk_hold_state(hold, lk_now());
+    }
+    if (status == LK_OK && reply != NULL)
+        *reply = reply_from(&call);
+    g_free(call.text);
+    return status;
+}
+
+lk_status_t lk_guarded_write(const lk_hold_t *current, size_t argc, const char *const *argv,
+                             const size_t *lengths, lk_reply_t **reply)
+{
+    const command_t command = {argc, argv, lengths};
+    if (reply != NULL)
+        *reply = NULL;
+    if (check_command(current, &command) != LK_OK)
+        return LK_INVALID;
+    lk_hold_t *hold = lk_hold_ref((lk_hold_t *)current);
+    lk_client_t *client = lk_hold_client(hold);
+    const lk_time_t deadline = lk_after_ms(lk_now(), client->settings.timeout_ms);
+    lk_client_lock(client);
+    lk_status_t status = take_turn(hold, deadline);
+    lk_op_t *op = status == LK_OK ? guard_op(hold->claim, &command) : NULL;
+    if (op != NULL) {
+        op->deadline = deadline;
+        status = run(hold, op, reply);
+    } else if (status == LK_OK) {
+        status = lk_fail(LK_INVALID, "a guarded command cannot be on the lock's own key");
+    }
+    lk_client_unlock(client);
+    lk_hold_unref(hold);
+    return status;
+}
+
+void lk_reply_free(lk_reply_t *reply)
+{
+    g_free(reply);
+}

@@ -1,0 +1,134 @@
+/* Detach and adopt. Each gives the claim a new id, which is why a receipt works only once. A
+ * receipt is "lk1.TOKEN.WEIGHT.ID.CHECK", where the check ties it to its lock. */
+#include "core/claim/request.h"
+#include "core/client/call.h"
+#include "core/hold/hold.h"
+#include "store/redis/wire.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+enum {
+    TOKEN_AT = sizeof "lk1." - 1,
+    WEIGHT_AT = TOKEN_AT + 17,
+    ID_AT = WEIGHT_AT + 9,
+    CHECK_AT = ID_AT + LK_ID_SIZE + 1,
+    RECEIPT_LENGTH = CHECK_AT + 16
+};
+G_STATIC_ASSERT(RECEIPT_LENGTH < LK_RECEIPT_SIZE);
+
+static void write_receipt(char out[LK_RECEIPT_SIZE], const lk_subject_t *subject, uint64_t token,
+                          uint32_t weight, const char *id)
+{
+    g_snprintf(out, LK_RECEIPT_SIZE, "lk1.%016" PRIx64 ".%08" PRIx32 ".%.*s.", token, weight,
+               LK_ID_SIZE, id);
+    g_autofree char *sealed = g_strdup_printf(
+        "%s %" PRIu64 " %u %u %u %s%s", out, subject->kind->fingerprint, subject->capacity,
+        subject->mode, subject->name_length, subject->name, subject->arg);
+    lk_fork_block();
+    g_autofree char *check = g_compute_checksum_for_string(G_CHECKSUM_SHA256, sealed, -1);
+    lk_fork_unblock();
+    g_strlcpy(out + CHECK_AT, check, RECEIPT_LENGTH - CHECK_AT + 1);
+}
+
+static lk_status_t check_detach(const lk_hold_t *hold, int64_t keep_ms)
+{
+    if (hold == NULL || hold->lock->group != NULL)
+        return lk_fail(LK_INVALID, "the hold is NULL or a multi-lock's");
+    if (keep_ms < 1 || keep_ms > LK_LEASE_MAX_MS)
+        return lk_fail(LK_INVALID, "keep_ms is from 1 to %" PRId64, (int64_t)LK_LEASE_MAX_MS);
+    return LK_OK;
+}
+
+/* Under the mutex, which it drops. */
+static lk_status_t transfer_away(lk_hold_t *hold, lk_identity_t *heir, int64_t keep_ms,
+                                 char receipt[LK_RECEIPT_SIZE])
+{
+    const lk_claim_t *claim = hold->claim;
+    lk_engine_t *engine = lk_claim_engine(claim);
+    lk_subject_t subject = hold->lock->subject;
+    subject.mode = claim->mode;
+    char old_id[LK_ID_SIZE];
+    char new_id[LK_ID_SIZE];
+    lk_claimant_t claimant = {&engine->identity, claim->serial, claim->weight,
+                              .label = claim->label};
+    lk_wire_id(old_id, &claimant);
+    claimant.identity = heir;
+    lk_wire_id(new_id, &claimant);
+
+    lk_op_t *op = lk_op_new(engine->store, LK_OP_TRANSFER, &subject, &claimant, old_id, LK_ID_SIZE);
+    lk_claim_sign(claim, op);
+    op->lease_ms = keep_ms;
+    lk_hold_mute(hold);
+    lk_call_t call;
+    const lk_status_t status = lk_call(engine, &call, op);
+    g_free(call.text);
+    if (status == LK_OK && call.outcome != LK_DONE)
+        return lk_fail(LK_LOST, "\"%.200s\" was lost: Redis no longer has it", subject.name);
+    if (status == LK_OK && receipt != NULL)
+        write_receipt(receipt, &subject, hold->token, claimant.weight, new_id);
+    return status;
+}
+
+lk_status_t lk_detach(lk_hold_t *hold, int64_t keep_ms, char receipt[LK_RECEIPT_SIZE])
+{
+    if (receipt != NULL)
+        receipt[0] = '\0';
+    if (check_detach(hold, keep_ms) != LK_OK)
+        return LK_INVALID;
+    lk_client_t *client = lk_hold_client(hold);
+    lk_identity_t heir;
+    lk_client_lock(client);
+    lk_status_t status = lk_hold_state(hold, lk_now()) == LK_LOST ? LK_LOST : LK_OK;
+    if (status == LK_OK &&
+        lk_engine_require(client->engine, LK_CAN_TRANSFER, "detaching") != LK_OK) {
+        lk_client_unlock(client);
+        return LK_UNSUPPORTED;
+    }
+    if (status == LK_OK && (status = lk_identity_init(&heir)) == LK_OK) {
+        status = transfer_away(hold, &heir, keep_ms, receipt);
+        lk_client_lock(client);
+        if (status == LK_LOST && lk_hold_claim(hold) != NULL)
+            lk_report(client->engine, LK_EVENT_LOST, hold->lock, status, lk_now() - hold->began_at,
+                      lk_last_error());
+        lk_hold_abandon(hold);
+    } else {
+        lk_hold_end(hold, NULL);
+    }
+    lk_client_unlock(client);
+    lk_hold_unref(hold);
+    return status;
+}
+
+static bool read_receipt(const char *receipt, lk_request_t *request)
+{
+    if (receipt == NULL || strnlen(receipt, LK_RECEIPT_SIZE) != RECEIPT_LENGTH)
+        return false;
+    request->token = g_ascii_strtoull(receipt + TOKEN_AT, NULL, 16);
+    request->weight = (uint32_t)g_ascii_strtoull(receipt + WEIGHT_AT, NULL, 16);
+    char expected[LK_RECEIPT_SIZE];
+    write_receipt(expected, &request->lock->subject, request->token, request->weight,
+                  receipt + ID_AT);
+    return strcmp(receipt, expected) == 0 && request->token <= INT64_MAX;
+}
+
+lk_status_t lk_adopt(lk_lock_t *lock, const char *receipt, const lk_options_t *options,
+                     lk_hold_t **out)
+{
+    if (out == NULL)
+        return lk_fail(LK_INVALID, "out is NULL");
+    *out = NULL;
+    lk_terms_t terms;
+    if (lk_terms_init(&terms, lock, options) != LK_OK)
+        return LK_INVALID;
+    lk_request_t request;
+    lk_request_init(&request, lock, &terms);
+    if (lock->group != NULL || !read_receipt(receipt, &request))
+        return lk_fail(LK_INVALID, "the receipt is malformed, or is for another lock or mode");
+    char old_id[LK_ID_SIZE];
+    request.kind = LK_REQUEST_ADOPT;
+    request.extra = (lk_extra_t){memcpy(old_id, receipt + ID_AT, LK_ID_SIZE), LK_ID_SIZE};
+    const lk_status_t status = lk_request_run(&request);
+    *out = request.hold;
+    return status;
+}

@@ -1,0 +1,24 @@
+#include "store/formats/format.h"
+
+#include <string.h>
+
+const lk_format_t *lk_format_of(lk_format_id_t id)
+{
+    static const lk_format_t *const formats[] = {
+        [LK_FORMAT_NATIVE] = &lk_native_format,
+        [LK_FORMAT_PLAIN] = &lk_plain_format,
+        [LK_FORMAT_REDISSON] = &lk_redisson_format,
+    };
+    return formats[id];
+}
+
+bool lk_kind_is_mutex(const lk_kind_t *kind)
+{
+    return strcmp(kind->name, "mutex") == 0 && kind->mode_count == 1 && kind->conflicts[0] == 1 &&
+           kind->rule == NULL;
+}
+
+int64_t lk_format_grace_ms(const lk_format_t *format, const lk_settings_t *settings)
+{
+    return format->survives_restart ? settings->restart_grace_ms : 0;
+}

@@ -1,0 +1,31 @@
+/* The claim list, which keeps every promise. doc/protocol.md describes it. */
+#include "store/formats/format.h"
+
+#include "topology/route.h"
+
+extern const char lk_native_lua[];
+
+/* A function may publish only within its key's slot. */
+static void wake_prefix(const lk_locus_t *locus, GString *out)
+{
+    g_string_append_len(out, locus->store->prefix, (gssize)locus->store->prefix_length);
+    if (locus->sharded) {
+        char tag[LK_SLOT_TAG_SIZE];
+        lk_slot_tag(locus->key, locus->key_length, tag);
+        g_string_append_c(out, '{');
+        g_string_append(out, tag);
+        g_string_append_c(out, '}');
+    }
+    g_string_append(out, "wake:");
+}
+
+const lk_format_t lk_native_format = {
+    .name = "native",
+    .lua = lk_native_lua,
+    .default_prefix = "latchkey:",
+    .capabilities = LK_CAN_QUEUE | LK_CAN_WAKE | LK_CAN_EVICT | LK_CAN_FENCE | LK_CAN_TRANSFER |
+                    LK_CAN_GUARD | LK_CAN_LATCH,
+    .token_shift = 10,
+    .survives_restart = true,
+    .wake_prefix = wake_prefix,
+};

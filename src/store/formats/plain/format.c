@@ -1,0 +1,12 @@
+/* `SET name id NX PX lease`, as most Redis lock clients have it. */
+#include "store/formats/format.h"
+
+extern const char lk_plain_lua[];
+
+const lk_format_t lk_plain_format = {
+    .name = "plain",
+    .lua = lk_plain_lua,
+    .default_prefix = "",
+    .needs_ttl = true,
+    .admits = lk_kind_is_mutex,
+};

@@ -1,0 +1,95 @@
+/* The locks of Java's Redisson: RLock, RFencedLock and RReadWriteLock. formats/redisson/names.lua
+ * has the same names. */
+#include "store/formats/format.h"
+
+#include "store/redis/wire.h"
+
+#include <string.h>
+
+extern const char lk_redisson_lua[];
+
+enum {
+    READ,
+    WRITE
+};
+
+static bool is_read_write(const lk_kind_t *kind)
+{
+    return strcmp(kind->name, "rwlock") == 0 && kind->mode_count == 2 &&
+           kind->conflicts[READ] == 1 << WRITE &&
+           kind->conflicts[WRITE] == (1 << READ | 1 << WRITE) && kind->rule == NULL;
+}
+
+static bool admits(const lk_kind_t *kind)
+{
+    return lk_kind_is_mutex(kind) || is_read_write(kind);
+}
+
+/* Redisson takes any brace for a hash tag. */
+static void append_tagged(const lk_locus_t *locus, GString *out)
+{
+    const bool bare = memchr(locus->key, '{', locus->key_length) == NULL;
+    if (bare)
+        g_string_append_c(out, '{');
+    g_string_append_len(out, locus->key, (gssize)locus->key_length);
+    if (bare)
+        g_string_append_c(out, '}');
+}
+
+static const char *cluster_objection(const lk_locus_t *locus)
+{
+    const char *end = locus->key + locus->key_length;
+    const char *open = memchr(locus->key, '{', locus->key_length);
+    const char *from = open != NULL ? open : locus->key;
+    const char *close = memchr(from, '}', (size_t)(end - from));
+    if (open == NULL ? close == NULL : close != NULL && close > open + 1)
+        return NULL;
+    return "its braces make no hash tag, so Redisson's other keys for it fall in another slot; "
+           "use a whole {tag} or no braces";
+}
+
+/* Keys that are declared stay together while their slot migrates. */
+static void second_key(const lk_locus_t *locus, const lk_op_t *op, GString *out)
+{
+    if (op->kind != LK_OP_ACQUIRE && op->kind != LK_OP_RENEW)
+        return;
+    const char *body = lk_op_body(op);
+    if (op->type->mode_count == 1 && op->kind == LK_OP_ACQUIRE) {
+        g_string_append(out, "redisson_lock_token:");
+        append_tagged(locus, out);
+    } else if (op->type->mode_count > 1 && body[0] == READ) {
+        append_tagged(locus, out);
+        g_string_append_c(out, ':');
+        g_string_append_len(out, body + LK_BODY_ID_OFFSET, LK_ID_SIZE);
+        g_string_append(out, ":rwlock_timeout:1");
+    }
+}
+
+static void lock_channel(const lk_locus_t *locus, GString *out)
+{
+    g_string_append(out,
+                    locus->kind->mode_count == 1 ? "redisson_lock__channel:" : "redisson_rwlock:");
+    append_tagged(locus, out);
+}
+
+/* The Lua names the channels itself, and asks only whether this is empty. */
+static void wake_prefix(const lk_locus_t *locus, GString *out)
+{
+    if (locus->sharded)
+        g_string_append(out, "sharded");
+}
+
+const lk_format_t lk_redisson_format = {
+    .name = "redisson",
+    .lua = lk_redisson_lua,
+    .default_prefix = "",
+    .capabilities = LK_CAN_WAKE | LK_CAN_FENCE,
+    .needs_ttl = true,
+    /* A Redisson reader that renews sets the whole hash's TTL to its lockWatchdogTimeout. */
+    .shared_lease_ms = 30000,
+    .admits = admits,
+    .wake_prefix = wake_prefix,
+    .lock_channel = lock_channel,
+    .second_key = second_key,
+    .cluster_objection = cluster_objection,
+};

@@ -1,0 +1,153 @@
+/* Each library keeps its own grace, so a shard has one contact for each library that it uses. */
+#include "store/redis/redis_parts.h"
+
+typedef struct entry {
+    lk_list_t hook;
+    lk_shard_t *shard;
+    const lk_library_t *library;
+    lk_contact_t *contact; /* NULL once the shard is deposed */
+    lk_time_t confirmed_at;
+    bool pinging;
+} entry_t;
+
+static int64_t grace_ms(const lk_shard_t *shard)
+{
+    return lk_format_grace_ms(shard->redis->format, shard->redis->setup.settings);
+}
+
+static bool is_in_use(const entry_t *entry)
+{
+    return entry->contact != NULL && entry->contact->references > 1;
+}
+
+static void replace(entry_t *entry)
+{
+    const lk_store_setup_t *setup = &entry->shard->redis->setup;
+    const bool in_use = is_in_use(entry);
+    lk_contact_t *contact = g_steal_pointer(&entry->contact);
+    if (contact == NULL)
+        return;
+    contact->replaced = true;
+    if (in_use)
+        setup->events->contact_replaced(setup->owner, contact);
+    lk_contact_unref(contact);
+}
+
+static entry_t *entry_for(lk_shard_t *shard, const lk_library_t *library)
+{
+    LK_LIST_EACH (hook, &shard->contacts) {
+        entry_t *entry = LK_CONTAINER(hook, entry_t, hook);
+        if (entry->library == library)
+            return entry;
+    }
+    entry_t *entry = g_new(entry_t, 1);
+    *entry = (entry_t){.shard = shard, .library = library};
+    lk_list_append(&shard->contacts, &entry->hook);
+    return entry;
+}
+
+uint64_t lk_contact_stamp(lk_shard_t *shard, const lk_library_t *library)
+{
+    const lk_contact_t *contact = entry_for(shard, library)->contact;
+    return contact != NULL ? contact->stamp : 0;
+}
+
+lk_contact_t *lk_contact_confirm(lk_shard_t *shard, const lk_library_t *library, uint64_t stamp,
+                                 lk_time_t sent_at)
+{
+    entry_t *entry = entry_for(shard, library);
+    if (entry->contact == NULL || entry->contact->stamp != stamp) {
+        replace(entry);
+        entry->contact = g_new(lk_contact_t, 1);
+        *entry->contact = (lk_contact_t){.references = 1, .stamp = stamp};
+    }
+    const int64_t grace = grace_ms(shard);
+    entry->confirmed_at = MAX(entry->confirmed_at, sent_at);
+    entry->contact->sure_until = grace > 0 ? lk_safe_until(entry->confirmed_at, grace) : LK_NEVER;
+    entry->contact->reachable = true;
+    if (grace > 0 && !lk_timer_is_running(&shard->ping))
+        lk_timer_start(shard->redis->setup.loop, &shard->ping, lk_after_ms(sent_at, grace / 4));
+    return entry->contact;
+}
+
+static void on_pong(lk_op_t *op, const lk_answer_t *answer)
+{
+    entry_t *entry = op->owner;
+    entry->pinging = false;
+    /* A link paces its own attempts, so after a failure the next ping need not wait long. */
+    if (answer->outcome == LK_FAILED) {
+        const int64_t pause_ms = answer->error->status == LK_UNAVAILABLE ? 10 : 200;
+        lk_timer_start(entry->shard->redis->setup.loop, &entry->shard->ping,
+                       lk_after_ms(lk_now(), pause_ms));
+    }
+}
+
+static void ping(entry_t *entry)
+{
+    lk_redis_t *redis = entry->shard->redis;
+    lk_op_t *op = lk_op_new(&redis->store, LK_OP_HELLO,
+                            &(lk_subject_t){.kind = entry->library->kind}, NULL, NULL, 0);
+    op->done = on_pong;
+    op->owner = entry;
+    op->pinned_to = entry->shard->node;
+    entry->pinging = true;
+    redis->store.methods->submit(&redis->store, op);
+}
+
+void lk_contacts_ping(lk_timer_t *timer)
+{
+    lk_shard_t *shard = LK_CONTAINER(timer, lk_shard_t, ping);
+    const lk_time_t now = lk_now();
+    const int64_t period_ms = grace_ms(shard) / 4;
+    lk_time_t next = LK_NEVER;
+    LK_LIST_EACH (hook, &shard->contacts) {
+        entry_t *entry = LK_CONTAINER(hook, entry_t, hook);
+        if (!is_in_use(entry))
+            continue;
+        lk_time_t due = period_ms > 0 ? lk_after_ms(entry->confirmed_at, period_ms) : LK_NEVER;
+        if (now >= due || !entry->contact->reachable) {
+            if (!entry->pinging)
+                ping(entry);
+            due = period_ms > 0 ? lk_after_ms(now, period_ms) : LK_NEVER;
+        }
+        next = MIN(next, due);
+    }
+    lk_timer_start(shard->redis->setup.loop, &shard->ping, next);
+}
+
+/* Whoever holds anything reconnects at once, to be back within the grace if this was a restart. */
+void lk_contacts_unreachable(lk_shard_t *shard)
+{
+    LK_LIST_EACH (hook, &shard->contacts) {
+        const entry_t *entry = LK_CONTAINER(hook, entry_t, hook);
+        if (entry->contact != NULL && entry->contact->reachable) {
+            entry->contact->reachable = false;
+            if (is_in_use(entry))
+                lk_timer_start(shard->redis->setup.loop, &shard->ping, lk_now());
+        }
+    }
+}
+
+bool lk_contacts_in_use(const lk_shard_t *shard)
+{
+    LK_LIST_EACH (hook, &shard->contacts)
+        if (is_in_use(LK_CONTAINER(hook, entry_t, hook)))
+            return true;
+    return false;
+}
+
+void lk_contacts_replace(lk_shard_t *shard)
+{
+    LK_LIST_EACH (hook, &shard->contacts)
+        replace(LK_CONTAINER(hook, entry_t, hook));
+}
+
+void lk_contacts_clear(lk_shard_t *shard)
+{
+    lk_timer_stop(shard->redis->setup.loop, &shard->ping);
+    for (lk_list_t *hook = NULL; (hook = lk_list_pop(&shard->contacts)) != NULL;) {
+        entry_t *entry = LK_CONTAINER(hook, entry_t, hook);
+        lk_contact_unref(entry->contact);
+        g_free(entry);
+    }
+}

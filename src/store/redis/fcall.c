@@ -1,0 +1,407 @@
+#include "store/redis/redis_parts.h"
+
+#include "store/redis/refusal.h"
+
+#include <string.h>
+
+enum {
+    OPS_PER_CALL = 64, /* keeps Redis busy for well under 2 ms */
+    KEYS_PER_OP = 2,
+    MIGRATING_POLL_MS = 50,
+    BYTES_PER_CALL = 256 * 1024
+};
+
+typedef struct call {
+    lk_list_t hook;
+    lk_command_t prelude;
+    lk_command_t command;
+    lk_lane_t *lane;
+    const lk_library_t *library;
+    lk_time_t sent_at;
+    uint64_t stamp;
+    bool brief;
+    lk_list_t ops;
+    size_t op_count;
+    lk_list_t *acquires; /* the first of those that end `ops`, or `ops` itself */
+} call_t;
+
+static bool stores_something_new(const lk_op_t *op)
+{
+    return op->kind == LK_OP_ACQUIRE || op->kind == LK_OP_GUARD || op->kind == LK_OP_ARM;
+}
+
+/* Only for what writes whenever it succeeds, because WAIT says nothing of anything else. */
+static bool needs_replicas(const lk_op_t *op)
+{
+    return stores_something_new(op) || op->kind == LK_OP_RENEW || op->kind == LK_OP_TRANSFER ||
+           (op->kind == LK_OP_COUNT && op->ticket != 0);
+}
+
+static lk_op_t *next_op(call_t *call)
+{
+    lk_list_t *hook = lk_list_pop(&call->ops);
+    if (hook == NULL)
+        return NULL;
+    lk_op_t *op = LK_CONTAINER(hook, lk_op_t, hook);
+    op->stage = LK_STAGE_QUEUED;
+    return op;
+}
+
+static void resend_uncertain(call_t *call)
+{
+    call->lane->shard->redis->generation++;
+    for (lk_op_t *op = NULL; (op = next_op(call)) != NULL;) {
+        op->flags |= LK_OP_RESENT;
+        op->asked_to = NULL;
+        lk_redis_route(op);
+    }
+}
+
+/* The call as a whole was refused, so none of it ran. */
+static void on_refusal(call_t *call, const char *text)
+{
+    lk_lane_t *lane = call->lane;
+    const bool missing = g_str_has_prefix(text, "ERR Function not found");
+    const bool outdated = lk_reply_has_code(text, "OUTDATED");
+    if (missing)
+        lane->missing = call->library;
+    lk_error_t error;
+    lk_explain_reply(&error, "FCALL", text);
+
+    for (lk_op_t *op = NULL; (op = next_op(call)) != NULL;) {
+        /* The function itself fails only at its very end, after its operations have run. */
+        if (strstr(text, "user_function") != NULL)
+            op->flags |= LK_OP_RESENT;
+        if ((missing || outdated) && op->attempts < UINT8_MAX) {
+            op->attempts++;
+            lk_redis_route(op);
+        } else if (lk_redis_redirect(lane->shard, op, text)) {
+            continue;
+        } else if (call->op_count > 1) {
+            /* One operation's key or need for memory must not fail the others. */
+            op->alone = true;
+            lk_redis_route(op);
+        } else {
+            lk_redis_fail(op, &error);
+        }
+    }
+}
+
+static void report_own_head(const lk_redis_t *redis, const lk_op_t *op, const lk_answer_t *answer)
+{
+    lk_cursor_t text = {answer->text, answer->text_length, false};
+    const uint64_t serial = lk_wire_serial(&text);
+    const uint64_t ticket = lk_wire_number(&text);
+    if (!text.broken)
+        redis->setup.events->seen(redis->setup.owner, op, serial, ticket);
+}
+
+static void on_answer(lk_lane_t *lane, lk_op_t *op, uint32_t code, lk_answer_t *answer)
+{
+    lk_redis_t *redis = lane->shard->redis;
+    answer->uncertain = (op->flags & LK_OP_RESENT) != 0;
+    if (code >= LK_FAILED) {
+        lk_error_t error;
+        lk_explain_answer(&error, op, (lk_code_t)code, answer);
+        answer->outcome = LK_FAILED;
+        answer->error = &error;
+        if (code == LK_CODE_LATER)
+            lk_redis_pause(op, answer->wait_ms, &error);
+        else
+            lk_redis_answer(op, answer);
+        answer->error = NULL;
+        return;
+    }
+    answer->outcome = (lk_outcome_t)code;
+    if (op->kind == LK_OP_ACQUIRE)
+        redis->store.highest_ticket = MAX(redis->store.highest_ticket, answer->ticket);
+    if ((op->kind == LK_OP_ACQUIRE || op->kind == LK_OP_RENEW) && answer->text_length > 0)
+        report_own_head(redis, op, answer);
+    if (op->kind == LK_OP_HELLO)
+        lk_route_deserted(redis->route, (int64_t)answer->ticket);
+    /* Wake-ups from a slot's new home do not reach subscribers, who stay on the old one. */
+    if (op->asked_to != NULL && code == LK_QUEUED)
+        answer->wait_ms = MIN(answer->wait_ms, MIGRATING_POLL_MS);
+    if (needs_replicas(op) && (code == LK_DONE || code == LK_QUEUED))
+        lk_lane_acknowledge(lane, op, answer);
+    else
+        lk_redis_answer(op, answer);
+}
+
+/* False, having done nothing, unless the reply has an answer for each operation. */
+static bool on_answers(call_t *call, const redisReply *reply)
+{
+    lk_lane_t *lane = call->lane;
+    const lk_store_setup_t *setup = &lane->shard->redis->setup;
+    lk_answer_t answers[OPS_PER_CALL];
+    uint32_t codes[OPS_PER_CALL];
+    const size_t count = call->op_count;
+    uint64_t stamp = call->stamp;
+    lk_cursor_t notices;
+    if (!lk_wire_reply(reply, count, codes, answers, &stamp, &notices))
+        return false;
+
+    lk_lane_note_answer(lane, call->sent_at);
+    lane->shard->trouble.status = LK_OK;
+    lk_contact_t *contact = lk_contact_confirm(lane->shard, call->library, stamp, call->sent_at);
+    for (size_t i = 0; i < count; i++) {
+        answers[i].sent_at = call->sent_at;
+        answers[i].contact = contact;
+        on_answer(lane, next_op(call), codes[i], &answers[i]);
+    }
+    lk_wire_notices(&notices, setup->events, setup->owner);
+    return true;
+}
+
+static void on_reply(lk_command_t *command, const redisReply *reply, const lk_error_t *failure)
+{
+    (void)failure;
+    call_t *call = LK_CONTAINER(command, call_t, command);
+    lk_lane_t *lane = call->lane;
+    if (reply == NULL) {
+        resend_uncertain(call);
+    } else if (reply->type == REDIS_REPLY_ERROR) {
+        on_refusal(call, reply->str);
+    } else if (!on_answers(call, reply)) {
+        char address[LK_ADDRESS_TEXT_SIZE];
+        lk_error_t error;
+        lk_error_set(&error, LK_UNAVAILABLE, "%s sent a malformed reply to FCALL",
+                     lk_address_text(&lane->shard->node->address, address));
+        lk_link_drop(lane->link, &error);
+        resend_uncertain(call);
+    }
+    lk_list_remove(&call->hook);
+    g_free(call);
+    lk_lane_command_done(lane);
+}
+
+/* Its reply does not matter: if ASKING is refused, so is the call behind it. */
+static void on_prelude(lk_command_t *command, const redisReply *reply, const lk_error_t *failure)
+{
+    (void)reply;
+    (void)failure;
+    lk_lane_command_done(LK_CONTAINER(command, call_t, prelude)->lane);
+}
+
+static lk_locus_t locus_of(const lk_redis_t *redis, const lk_op_t *op)
+{
+    return (lk_locus_t){&redis->store, op->type, op->data, op->key_length,
+                        lk_route_is_sharded(redis->route)};
+}
+
+/* Fails an acquire that a cluster cannot serve in this format, and returns whether it did. */
+static bool turn_away(const lk_redis_t *redis, lk_op_t *op)
+{
+    const lk_format_t *format = redis->format;
+    if (op->kind != LK_OP_ACQUIRE || format->cluster_objection == NULL)
+        return false;
+    const lk_locus_t locus = locus_of(redis, op);
+    const char *objection = format->cluster_objection(&locus);
+    if (objection == NULL)
+        return false;
+    lk_error_t error;
+    lk_error_set(&error, LK_UNSUPPORTED, "format=%s cannot keep this lock in a cluster: %s",
+                 format->name, objection);
+    lk_redis_fail(op, &error);
+    return true;
+}
+
+/* Like operations cost less side by side, so a holder's release goes ahead of the acquires that
+ * came just before it. They only find more room. */
+static void seat(call_t *call, lk_op_t *op)
+{
+    const bool overtakes = lk_op_may_overtake(op);
+    lk_list_append(overtakes ? call->acquires : &call->ops, &op->hook);
+    if (op->kind == LK_OP_ACQUIRE && call->acquires == &call->ops)
+        call->acquires = &op->hook;
+    else if (op->kind != LK_OP_ACQUIRE && !overtakes)
+        call->acquires = &call->ops;
+    call->op_count++;
+}
+
+/* Moves to the call the operations at the front of the queue that can share it, and returns how
+ * many left the queue. In a cluster each goes alone, so that a migrating slot redirects only it. */
+static size_t gather(call_t *call, lk_list_t *queue, size_t most)
+{
+    lk_redis_t *redis = call->lane->shard->redis;
+    const bool sharded = lk_route_is_sharded(redis->route);
+    size_t taken = 0;
+    size_t bytes = 0;
+    size_t cost = 0;
+    while (taken < most && cost < OPS_PER_CALL && !lk_list_is_empty(queue)) {
+        lk_op_t *op = LK_CONTAINER(queue->next, lk_op_t, hook);
+        const lk_library_t *library = lk_redis_library(redis, op->type);
+        const bool alone = sharded || op->alone || op->key_length == 0;
+        if (call->op_count > 0 && (alone || library != call->library || bytes > BYTES_PER_CALL))
+            break;
+        lk_list_pop(queue);
+        taken++;
+        if (op->done == NULL && op->kind != LK_OP_RELEASE) {
+            lk_redis_discard(op);
+            continue;
+        }
+        if (sharded && turn_away(redis, op))
+            continue;
+        op->stage = LK_STAGE_SENT;
+        seat(call, op);
+        call->brief &= (op->flags & LK_OP_BRIEF) != 0;
+        call->library = library;
+        /* A waiter's place has to be looked for, in what may be a long list. */
+        cost += op->kind == LK_OP_RENEW && (op->flags & LK_OP_HOLDING) == 0 ? 4 : 1;
+        bytes += op->body_length + op->extra_length;
+        if (alone)
+            break;
+    }
+    return taken;
+}
+
+static void pack_header(const call_t *call)
+{
+    const lk_shard_t *shard = call->lane->shard;
+    const lk_redis_t *redis = shard->redis;
+    const lk_settings_t *settings = redis->setup.settings;
+    const lk_locus_t locus = locus_of(redis, LK_CONTAINER(call->ops.next, lk_op_t, hook));
+    g_string_truncate(redis->name, 0);
+    if (redis->format->wake_prefix != NULL)
+        redis->format->wake_prefix(&locus, redis->name);
+    g_string_truncate(redis->packed, 0);
+    lk_wire_put_header(redis->packed, &(lk_call_header_t){
+                                          .client_id = redis->setup.identity->id,
+                                          .generation = redis->generation,
+                                          .highest_ticket = redis->store.highest_ticket,
+                                          .grace_ms = lk_format_grace_ms(redis->format, settings),
+                                          .watchdog_ms = settings->watchdog_ms,
+                                          .stamp = call->stamp,
+                                          .keeps_ttl = shard->keeps_ttl,
+                                          .brief = call->brief,
+                                          .wake_prefix = redis->name,
+                                          .op_count = call->op_count,
+                                      });
+}
+
+typedef struct words {
+    const char *texts[OPS_PER_CALL * KEYS_PER_OP + 4];
+    size_t lengths[OPS_PER_CALL * KEYS_PER_OP + 4];
+    size_t count;
+} words_t;
+
+static void add_word(words_t *words, const char *text, size_t length)
+{
+    words->texts[words->count] = text;
+    words->lengths[words->count++] = length;
+}
+
+/* A second key goes on the end of `redis->name`, which may yet move, so its word has no text. */
+static void add_keys(words_t *words, const lk_redis_t *redis, const lk_op_t *op)
+{
+    if (op->key_length > 0)
+        add_word(words, op->data, op->key_length);
+    if (redis->format->second_key != NULL) {
+        const lk_locus_t locus = locus_of(redis, op);
+        const size_t before = redis->name->len;
+        redis->format->second_key(&locus, op, redis->name);
+        if (redis->name->len > before)
+            add_word(words, NULL, redis->name->len - before);
+    }
+    if (op->kind == LK_OP_GUARD) {
+        lk_cursor_t command = {lk_op_extra(op), op->extra_length, false};
+        lk_wire_text(&command, 4);
+        const lk_cursor_t key = lk_wire_text(&command, 4);
+        add_word(words, key.at, key.left);
+    }
+}
+
+static void place_second_keys(words_t *words, size_t first, const char *names)
+{
+    for (size_t i = first; i < words->count; i++) {
+        if (words->texts[i] == NULL) {
+            words->texts[i] = names;
+            names += words->lengths[i];
+        }
+    }
+}
+
+/* Redis writes last to the client that it first had something for. So before a release that is
+ * likely to wake another client, any reply at all has that one's message sent ahead of our own. */
+static void send_prelude(call_t *call)
+{
+    const lk_op_t *first = LK_CONTAINER(call->ops.next, lk_op_t, hook);
+    lk_shard_t *shard = call->lane->shard;
+    const char *word = first->asked_to != NULL ? "ASKING" : NULL;
+    if (word == NULL && first->kind == LK_OP_RELEASE && shard->contested) {
+        shard->contested = false;
+        word = "TIME";
+    }
+    if (word != NULL)
+        lk_lane_send(call->lane, &call->prelude, 1, &word, NULL);
+}
+
+static void transmit(call_t *call, bool *writes)
+{
+    lk_lane_t *lane = call->lane;
+    const lk_redis_t *redis = lane->shard->redis;
+    GString *packed = redis->packed;
+    enum {
+        FUNCTION = 1,
+        KEY_COUNT,
+        KEYS
+    };
+    words_t words;
+    words.count = 0;
+    add_word(&words, "FCALL", strlen("FCALL"));
+    add_word(&words, call->library->keep, strlen(call->library->keep));
+    add_word(&words, NULL, 0);
+
+    pack_header(call);
+    g_string_truncate(redis->name, 0);
+    size_t run = 0;
+    LK_LIST_EACH (hook, &call->ops) {
+        const lk_op_t *op = LK_CONTAINER(hook, lk_op_t, hook);
+        const size_t before = words.count;
+        add_keys(&words, redis, op);
+        lk_wire_put_op(packed, &run, op, words.count - before, call->sent_at);
+        if (stores_something_new(op))
+            words.texts[FUNCTION] = call->library->grow;
+        *writes |= needs_replicas(op);
+    }
+    send_prelude(call);
+    place_second_keys(&words, KEYS, redis->name->str);
+    char key_count[8];
+    words.lengths[KEY_COUNT] =
+        (size_t)g_snprintf(key_count, sizeof key_count, "%zu", words.count - KEYS);
+    words.texts[KEY_COUNT] = key_count;
+    add_word(&words, packed->str, packed->len);
+    lk_lane_send(lane, &call->command, words.count, words.texts, words.lengths);
+}
+
+size_t lk_call_send(lk_lane_t *lane, lk_list_t *queue, size_t most, bool *writes)
+{
+    call_t *call = g_new(call_t, 1);
+    *call = (call_t){
+        .prelude.done = on_prelude,
+        .command.done = on_reply,
+        .lane = lane,
+        .sent_at = lane->batch_at,
+        .brief = true,
+    };
+    lk_list_init(&call->ops);
+    call->acquires = &call->ops;
+    const size_t taken = gather(call, queue, most);
+    if (call->op_count == 0) {
+        g_free(call);
+        return taken;
+    }
+    lk_list_append(&lane->calls, &call->hook);
+    call->stamp = lk_contact_stamp(lane->shard, call->library);
+    transmit(call, writes);
+    return taken;
+}
+
+void lk_call_discard_all(lk_lane_t *lane)
+{
+    for (lk_list_t *hook = NULL; (hook = lk_list_pop(&lane->calls)) != NULL;) {
+        call_t *call = LK_CONTAINER(hook, call_t, hook);
+        lk_redis_discard_all(&call->ops);
+        g_free(call);
+    }
+}

@@ -1,0 +1,31 @@
+#include "store/redis/library.h"
+
+#include <inttypes.h>
+
+lk_library_t *lk_library_new(const lk_format_t *format, const lk_kind_t *ruled_kind)
+{
+    /* The rule comes first: it sees none of the library's locals, and an error's line number is
+     * one more than its own. */
+    g_autofree char *rule =
+        ruled_kind == NULL
+            ? g_strdup("local RULE, RULE_FINGERPRINT")
+            : g_strdup_printf("local function RULE(a, b) %s\nend local RULE_FINGERPRINT = %" PRIu64,
+                              ruled_kind->rule, ruled_kind->fingerprint);
+    g_autofree char *code = g_strconcat(rule, format->lua, NULL);
+    g_autofree char *hash = g_compute_checksum_for_string(G_CHECKSUM_SHA256, code, -1);
+    g_autofree char *name = g_strdup_printf("latchkey_%.20s", hash);
+
+    lk_library_t *library = g_new(lk_library_t, 1);
+    library->kind = ruled_kind;
+    library->text = g_strdup_printf("#!lua name=%s\n%s local LIBRARY = '%s'\n%s", name, rule, name,
+                                    format->lua);
+    g_snprintf(library->grow, sizeof library->grow, "%s_grow", name);
+    g_snprintf(library->keep, sizeof library->keep, "%s_keep", name);
+    return library;
+}
+
+void lk_library_free(void *library)
+{
+    g_free(((lk_library_t *)library)->text);
+    g_free(library);
+}

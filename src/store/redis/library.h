@@ -1,0 +1,20 @@
+/* A format's Lua as a Redis library, named by a hash of its text so that releases can share a
+ * server. A type with a rule has a library of its own. */
+#ifndef LK_STORE_REDIS_LIBRARY_H
+#define LK_STORE_REDIS_LIBRARY_H
+
+#include "store/formats/format.h"
+
+#define LK_FUNCTION_NAME_SIZE 48
+
+typedef struct lk_library {
+    const lk_kind_t *kind; /* whose rule it has, or NULL */
+    char *text;
+    char grow[LK_FUNCTION_NAME_SIZE]; /* for calls that store something new */
+    char keep[LK_FUNCTION_NAME_SIZE]; /* for the rest, which a full server still runs */
+} lk_library_t;
+
+lk_library_t *lk_library_new(const lk_format_t *format, const lk_kind_t *ruled_kind);
+void lk_library_free(void *library);
+
+#endif

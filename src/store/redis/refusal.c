@@ -1,0 +1,102 @@
+#include "store/redis/refusal.h"
+
+#include <string.h>
+
+bool lk_reply_has_code(const char *text, const char *code)
+{
+    const size_t length = strlen(code);
+    return strncmp(text, code, length) == 0 && (text[length] == ' ' || text[length] == '\0');
+}
+
+/* Inside a function the code word is ERR, and the wording differs between servers. */
+static bool is_denial(const char *text)
+{
+    return lk_reply_has_code(text, "NOPERM") || strstr(text, "ACL failure") != NULL ||
+           strstr(text, "The user executing the script") != NULL;
+}
+
+static bool is_unknown(const char *text)
+{
+    return g_str_has_prefix(text, "ERR unknown command") ||
+           g_str_has_prefix(text, "ERR unknown subcommand");
+}
+
+bool lk_reply_is_forbidden(const char *text)
+{
+    return is_denial(text) || is_unknown(text);
+}
+
+void lk_explain_reply(lk_error_t *error, const char *command, const char *text)
+{
+    if (lk_reply_has_code(text, "NOAUTH"))
+        lk_error_set(error, LK_DENIED, "Redis wants a password; give it in the URL or as password");
+    else if (is_denial(text))
+        lk_error_set(error, LK_DENIED,
+                     "Redis denies this user %s; `latchkey install` loads the functions as an "
+                     "administrator and prints the ACL rule (%s)",
+                     command, text);
+    else if (is_unknown(text))
+        lk_error_set(error, LK_UNSUPPORTED,
+                     "this server has no %s; Latchkey needs Redis 7 or later with Functions",
+                     command);
+    else if (lk_reply_has_code(text, "OOM"))
+        lk_error_set(error, LK_UNAVAILABLE,
+                     "Redis is out of memory (OOM) and stores nothing new; free some or raise "
+                     "maxmemory");
+    else if (lk_reply_has_code(text, "CROSSSLOT"))
+        lk_error_set(error, LK_INVALID,
+                     "the key is in another cluster slot than its lock; give both one hash tag");
+    else if (lk_reply_has_code(text, "DENIED"))
+        lk_error_set(error, LK_DENIED, "Redis refused the connection: %s", text);
+    else
+        lk_error_set(error, LK_UNAVAILABLE, "Redis refused %s: %s", command, text);
+}
+
+static void explain_fault(lk_error_t *error, const lk_op_t *op, const char *text)
+{
+    if (is_denial(text) || lk_reply_has_code(text, "OOM"))
+        lk_explain_reply(error, "a command that the function runs", text);
+    else if (op->kind == LK_OP_GUARD)
+        lk_error_set(error, LK_INVALID, "Redis refused the guarded command: %s", text);
+    else if (strstr(text, "WRONGTYPE") != NULL)
+        lk_error_set(error, LK_MISMATCH,
+                     "the key \"%.*s\" holds data of another type; use another name or prefix",
+                     (int)MIN(op->key_length, 200), op->data);
+    else
+        lk_error_set(error, LK_MISMATCH, "the key \"%.*s\" could not be read as a lock: %s",
+                     (int)MIN(op->key_length, 200), op->data, text);
+}
+
+void lk_explain_answer(lk_error_t *error, const lk_op_t *op, lk_code_t code,
+                       const lk_answer_t *answer)
+{
+    g_autofree char *text = g_strndup(answer->text, MIN(answer->text_length, LK_MESSAGE_SIZE));
+    switch (code) {
+    case LK_CODE_MISMATCH:
+        lk_error_set(error, LK_MISMATCH, "the key \"%.*s\" is in use as %s",
+                     (int)MIN(op->key_length, 200), op->data, text);
+        break;
+    case LK_CODE_DEADLOCK:
+        lk_error_set(error, LK_DEADLOCK, "this thread would wait behind its own claim%s",
+                     answer->ticket == LK_DEADLOCK_DIRECT ? "" : ", through another waiter");
+        break;
+    case LK_CODE_INVALID:
+        lk_error_set(error, LK_INVALID, "%s", text);
+        break;
+    case LK_CODE_LOST:
+        lk_error_set(error, LK_LOST, "%s", text);
+        break;
+    case LK_CODE_DENIED:
+        lk_explain_reply(error, text, "NOPERM");
+        break;
+    case LK_CODE_LATER:
+        lk_error_set(error, LK_UNAVAILABLE,
+                     "Redis takes no new claims just now, as in the restart grace after it starts "
+                     "(%" G_GINT64_FORMAT " ms left)",
+                     answer->wait_ms);
+        break;
+    case LK_CODE_FAULT:
+        explain_fault(error, op, text);
+        break;
+    }
+}

@@ -1,0 +1,20 @@
+/* Turns what Redis or the Lua refused into a status and a message that says how to mend it. */
+#ifndef LK_STORE_REDIS_REFUSAL_H
+#define LK_STORE_REDIS_REFUSAL_H
+
+#include "store/redis/wire.h"
+
+/* Whether an error reply has this code word, as "OOM" or "NOPERM". */
+bool lk_reply_has_code(const char *text, const char *code);
+
+/* Whether it says that the user lacks a right, or that the command has been taken away. */
+bool lk_reply_is_forbidden(const char *text);
+
+/* For an error reply to `command`. */
+void lk_explain_reply(lk_error_t *error, const char *command, const char *text);
+
+/* For an answer whose code is a failure. */
+void lk_explain_answer(lk_error_t *error, const lk_op_t *op, lk_code_t code,
+                       const lk_answer_t *answer);
+
+#endif

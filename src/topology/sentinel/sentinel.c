@@ -1,0 +1,335 @@
+/* Redis Sentinel. Every sentinel is asked at once and each answer is weighed as it comes, so one
+ * that is dead or frozen holds nothing up. Those that the URL leaves out are learnt from the
+ * others, because a majority is one of all the sentinels. */
+#include "topology/probe.h"
+#include "topology/sentinel/view.h"
+#include "topology/strategy.h"
+
+#include <string.h>
+
+#define VIEW_LIFE LK_SECOND
+#define STRAGGLER_WAIT (50 * LK_MILLISECOND)
+#define RESUBSCRIBE_INTERVAL LK_SECOND
+
+typedef struct service service_t;
+
+typedef struct sentinel {
+    lk_probe_t probe;
+    service_t *service;
+    lk_link_t *news;
+    lk_sentinel_view_t draft;
+    lk_sentinel_view_t view;
+    lk_time_t heard_at; /* 0 if it did not answer when last asked */
+    bool unreachable;
+    bool subscribed;
+} sentinel_t;
+
+struct service {
+    lk_route_t *route;
+    lk_link_options_t options;
+    lk_probe_script_t script;
+    GPtrArray *sentinels; /* those of the URL first */
+
+    lk_server_t *primary;
+    uint64_t epoch;
+
+    /* Until there is a primary. */
+    bool wanted;
+    lk_timer_t patience;
+    lk_error_t error;
+};
+
+static sentinel_t *sentinel_at(const service_t *service, guint index)
+{
+    return g_ptr_array_index(service->sentinels, index);
+}
+
+static void subscribe(void *owner)
+{
+    static const char *const words[] = {"SUBSCRIBE", "+switch-master", "+try-failover"};
+    lk_link_send(((sentinel_t *)owner)->news, NULL, G_N_ELEMENTS(words), words, NULL);
+}
+
+/* A failover may begin unheard before the subscription is back. */
+static void on_deafened(void *owner, const lk_error_t *error)
+{
+    sentinel_t *sentinel = owner;
+    (void)error;
+    if (sentinel->subscribed)
+        lk_route_watch(sentinel->service->route);
+    sentinel->subscribed = false;
+}
+
+/* News only prompts questions, since it has no epoch. */
+static void on_news(void *owner, const redisReply *reply)
+{
+    sentinel_t *sentinel = owner;
+    lk_route_t *route = sentinel->service->route;
+    sentinel->subscribed |= reply->type == REDIS_REPLY_ARRAY;
+    if (reply->type != REDIS_REPLY_ARRAY || reply->elements != 3 ||
+        reply->element[2]->type != REDIS_REPLY_STRING ||
+        strstr(reply->element[2]->str, route->settings->service) == NULL)
+        return;
+    route->rounds = 0;
+    lk_timer_stop(route->loop, &route->pacer);
+    lk_route_watch(route);
+}
+
+static sentinel_t *add_sentinel(service_t *service, const lk_address_t *address)
+{
+    static const lk_link_events_t news_events = {subscribe, on_deafened, on_news};
+    lk_loop_t *loop = service->route->loop;
+    sentinel_t *sentinel = g_new(sentinel_t, 1);
+    *sentinel = (sentinel_t){
+        .probe = {.loop = loop, .script = &service->script, .address = *address},
+        .service = service,
+        .news = lk_link_new(loop, address, &service->options, &news_events, sentinel),
+    };
+    g_ptr_array_add(service->sentinels, sentinel);
+    return sentinel;
+}
+
+static void free_sentinel(gpointer data)
+{
+    sentinel_t *sentinel = data;
+    lk_probe_stop(&sentinel->probe);
+    lk_link_free(sentinel->news);
+    g_free(sentinel);
+}
+
+static void meet_peer(service_t *service, const redisReply *peer)
+{
+    lk_address_t address;
+    const char *id = NULL;
+    if (service->sentinels->len >= LK_SENTINELS_MAX || !lk_sentinel_peer_read(peer, &address, &id))
+        return;
+    for (guint i = 0; i < service->sentinels->len; i++) {
+        const sentinel_t *known = sentinel_at(service, i);
+        if (lk_address_equal(&known->probe.address, &address) ||
+            (known->heard_at != 0 && strcmp(known->view.id, id) == 0))
+            return;
+    }
+    lk_probe_start(&add_sentinel(service, &address)->probe);
+}
+
+static lk_status_t take_answer(lk_probe_t *probe, size_t question, const redisReply *reply,
+                               lk_error_t *error)
+{
+    sentinel_t *sentinel = LK_CONTAINER(probe, sentinel_t, probe);
+    if (question == LK_SENTINEL_SENTINELS) {
+        for (size_t i = 0; reply->type == REDIS_REPLY_ARRAY && i < reply->elements; i++)
+            meet_peer(sentinel->service, reply->element[i]);
+        return LK_OK;
+    }
+    if (lk_sentinel_view_read(&sentinel->draft, (lk_sentinel_question_t)question, reply))
+        return LK_OK;
+
+    const char *text = reply->type == REDIS_REPLY_ERROR ? reply->str : "";
+    char address[LK_ADDRESS_TEXT_SIZE];
+    lk_address_text(&probe->address, address);
+    if (g_str_has_prefix(text, "ERR No such master"))
+        return lk_error_set(error, LK_INVALID, "the sentinel at %s knows no service named \"%s\"",
+                            address, sentinel->service->route->settings->service);
+    if (g_str_has_prefix(text, "ERR unknown command"))
+        return lk_error_set(error, LK_INVALID, "%s is not a sentinel", address);
+    return lk_probe_refused(probe, question, reply, error);
+}
+
+static lk_sentinel_poll_t take_poll(const service_t *service)
+{
+    lk_sentinel_poll_t poll = {.electorate = (unsigned)service->route->settings->address_count};
+    const lk_time_t now = lk_now();
+    for (guint i = 0; i < service->sentinels->len; i++) {
+        const sentinel_t *sentinel = sentinel_at(service, i);
+        /* Word of a failover stands until the same sentinel is asked again. */
+        if (sentinel->heard_at != 0 &&
+            (now - sentinel->heard_at < VIEW_LIFE || sentinel->view.failing_over))
+            lk_sentinel_poll_add(&poll, &sentinel->view);
+    }
+    return poll;
+}
+
+static bool is_anyone_asked(const service_t *service)
+{
+    for (guint i = 0; i < service->sentinels->len; i++) {
+        if (sentinel_at(service, i)->probe.busy)
+            return true;
+    }
+    return false;
+}
+
+static void follow(service_t *service, const lk_sentinel_poll_t *poll,
+                   const lk_sentinel_view_t *view)
+{
+    lk_route_t *route = service->route;
+    lk_server_t *server = lk_route_server(route, &view->primary);
+    if (server == NULL)
+        return;
+    service->epoch = view->epoch;
+    if (server == service->primary)
+        return;
+    if (service->primary != NULL)
+        lk_route_depose(route, service->primary);
+    service->primary = server;
+    lk_route_appoint(route, server, lk_sentinel_poll_listed(poll, &view->primary));
+    lk_timer_stop(route->loop, &service->patience);
+    lk_route_announce(route);
+}
+
+/* Waits for silent sentinels, but not so long that the caller's time runs out. */
+static void be_patient(service_t *service)
+{
+    const lk_route_t *route = service->route;
+    if (!lk_timer_is_running(&service->patience))
+        lk_timer_start(route->loop, &service->patience,
+                       lk_after_ms(lk_now(), route->settings->timeout_ms / 2));
+}
+
+/* `final` says not to wait for more answers. */
+static void weigh(service_t *service, bool final)
+{
+    lk_route_t *route = service->route;
+    const lk_sentinel_poll_t poll = take_poll(service);
+    const lk_sentinel_view_t *best = lk_sentinel_poll_best(&poll);
+    if (best != NULL) {
+        /* Epochs fall only when the sentinels have been set up anew, which takes a majority. */
+        const bool backed = lk_sentinel_poll_backs(&poll, &best->primary);
+        if (service->primary == NULL ? final : best->epoch > service->epoch || (final && backed))
+            follow(service, &poll, best);
+    }
+    if (service->primary != NULL) {
+        if (lk_sentinel_poll_apply(&poll, service->primary))
+            lk_route_announce(route);
+    } else if (!final && best != NULL) {
+        /* A straggler may be leading a failover, which only it knows of, so it gets a moment. If a
+         * minority is simply wrong, the primary it names will find no replica to acknowledge. */
+        if (best->replicas.listed > 0 || lk_sentinel_poll_backs(&poll, &best->primary))
+            lk_timer_start(route->loop, &service->patience, lk_now() + STRAGGLER_WAIT);
+        else
+            be_patient(service);
+    } else if (final && service->wanted && service->error.status != LK_OK) {
+        service->wanted = false;
+        lk_timer_stop(route->loop, &service->patience);
+        route->events->failed(route->owner, &service->error);
+    }
+}
+
+static void lose_patience(lk_timer_t *timer)
+{
+    weigh(LK_CONTAINER(timer, service_t, patience), true);
+}
+
+/* Keeps the failure that says most. */
+static void note_failure(service_t *service, const lk_error_t *error)
+{
+    const bool refusal = error->status != LK_UNAVAILABLE;
+    if (service->primary != NULL || (service->error.status != LK_OK && !refusal))
+        return;
+    if (error->status == LK_DENIED)
+        lk_error_set(&service->error, LK_DENIED,
+                     "%s (sentinels are given sentinel_user and sentinel_password)",
+                     error->message);
+    else
+        service->error = *error;
+    if (refusal)
+        be_patient(service);
+}
+
+static void on_answered(lk_probe_t *probe, const lk_error_t *error)
+{
+    sentinel_t *sentinel = LK_CONTAINER(probe, sentinel_t, probe);
+    sentinel->unreachable = error != NULL;
+    sentinel->heard_at = error == NULL ? lk_now() : 0;
+    if (error == NULL) {
+        sentinel->view = sentinel->draft;
+        lk_link_open(sentinel->news);
+    } else {
+        note_failure(sentinel->service, error);
+    }
+    weigh(sentinel->service, !is_anyone_asked(sentinel->service));
+}
+
+static void discover(lk_route_t *route)
+{
+    service_t *service = route->state;
+    service->error.status = LK_OK;
+    for (guint i = service->sentinels->len; i-- > 0;) {
+        sentinel_t *sentinel = sentinel_at(service, i);
+        /* One that was learnt is learnt again if it still exists. */
+        if (i >= route->settings->address_count && sentinel->unreachable)
+            g_ptr_array_remove_index(service->sentinels, i);
+        else
+            lk_probe_start(&sentinel->probe);
+    }
+}
+
+static lk_node_t *locate(lk_route_t *route, const char *key, size_t length)
+{
+    service_t *service = route->state;
+    (void)key;
+    (void)length;
+    if (service->primary != NULL)
+        return &service->primary->node;
+    service->wanted = true;
+    lk_route_refresh(route);
+    return NULL;
+}
+
+/* A client with traffic makes sure now and then that it would hear of a failover. */
+static lk_status_t survey(lk_route_t *route, lk_server_t *server, const lk_replication_t *seen,
+                          lk_error_t *error)
+{
+    const service_t *service = route->state;
+    bool deaf = false;
+    for (guint i = 0; i < service->sentinels->len; i++)
+        deaf = deaf || !lk_link_is_up(sentinel_at(service, i)->news);
+    if (deaf && lk_now() - route->last_round > RESUBSCRIBE_INTERVAL)
+        lk_route_refresh(route);
+    return lk_route_survey_appointed(route, server, seen, error);
+}
+
+static void open_service(lk_route_t *route)
+{
+    const lk_settings_t *settings = route->settings;
+    const char *name = settings->service;
+    service_t *service = g_new(service_t, 1);
+    *service = (service_t){
+        .route = route,
+        .options = {.tls = route->link_options.tls,
+                    .user = settings->sentinel_user,
+                    .password = settings->sentinel_password,
+                    .timeout_ms = settings->timeout_ms},
+        .script = {.questions = {[LK_SENTINEL_MASTER] = {"SENTINEL", "MASTER", name},
+                                 [LK_SENTINEL_REPLICAS] = {"SENTINEL", "REPLICAS", name},
+                                 [LK_SENTINEL_ADDRESS] = {"SENTINEL", "GET-MASTER-ADDR-BY-NAME",
+                                                          name},
+                                 [LK_SENTINEL_MYID] = {"SENTINEL", "MYID"},
+                                 [LK_SENTINEL_SENTINELS] = {"SENTINEL", "SENTINELS", name}},
+                   .options = &service->options,
+                   .stay_connected = true,
+                   .answer = take_answer,
+                   .done = on_answered},
+        .sentinels = g_ptr_array_new_with_free_func(free_sentinel),
+        .patience.fire = lose_patience,
+    };
+    for (size_t i = 0; i < settings->address_count && i < LK_SENTINELS_MAX; i++)
+        add_sentinel(service, &settings->addresses[i]);
+    route->state = service;
+}
+
+static void close_service(lk_route_t *route)
+{
+    service_t *service = route->state;
+    lk_timer_stop(route->loop, &service->patience);
+    g_ptr_array_unref(service->sentinels);
+    g_free(service);
+}
+
+const lk_strategy_t lk_sentinel_strategy = {
+    .open = open_service,
+    .close = close_service,
+    .locate = locate,
+    .discover = discover,
+    .suspect = lk_route_watch,
+    .survey = survey,
+};
