@@ -42,12 +42,12 @@ include src/store/formats/lua.am
 include src/cli/cli.am
 include examples/examples.am
 include tests/tests.am
-include tests/examples/examples.am
-include tests/bench/bench.am
-include tests/fuzz/fuzz.am
-include tests/interop/interop.am
-include tests/soak/soak.am
-include tests/torture/torture.am
+include tests/suite/examples/examples.am
+include tests/rigs/bench/bench.am
+include tests/rigs/fuzz/fuzz.am
+include tests/rigs/interop/interop.am
+include tests/rigs/soak/soak.am
+include tests/rigs/torture/torture.am
 
 .PHONY: generated
 generated: $(BUILT_SOURCES)
