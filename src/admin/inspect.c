@@ -1,7 +1,6 @@
 /* Inspecting, listing, forcing and sweeping locks. */
 #include "admin/walk.h"
 #include "core/hold/handle.h"
-#include "store/redis/stored_claim.h"
 
 /* The reference keeps the client for us if it is closed between two round trips. */
 static lk_status_t walk_names(lk_walk_t *walk, const char *name, const char *pattern)
@@ -9,7 +8,7 @@ static lk_status_t walk_names(lk_walk_t *walk, const char *name, const char *pat
     if (walk->client == NULL)
         return lk_fail(LK_INVALID, "the client is NULL");
     lk_client_ref(walk->client);
-    const lk_status_t status = name != NULL ? lk_walk_targets(walk, &(lk_target_t){name, 0}, 1)
+    const lk_status_t status = name != NULL ? lk_walk_targets(walk, &(lk_target_t){.name = name}, 1)
                                             : lk_walk_matches(walk, pattern);
     lk_client_unref(walk->client);
     return status;
@@ -21,21 +20,18 @@ typedef struct inspection {
     void *user_data;
 } inspection_t;
 
-static lk_status_t take_claims(lk_walk_t *walk, lk_target_t *target, const lk_call_t *call,
+static lk_status_t take_claims(lk_walk_t *walk, lk_target_t *target, const lk_answer_t *answer,
                                bool *again)
 {
     const inspection_t *inspection = LK_CONTAINER(walk, inspection_t, walk);
-    lk_cursor_t claims = {call->text, call->text_length, false};
-    while (claims.left > 0 && !walk->stopped) {
-        lk_stored_claim_t claim;
-        if (!lk_stored_claim_read(lk_wire_text(&claims, 4), call->ticket, &claim))
-            return lk_fail(LK_MISMATCH, "\"%.200s\" holds something that is not a claim",
-                           target->name);
-        claim.info.name = target->name;
-        walk->stopped = !inspection->each(&claim.info, inspection->user_data);
+    const lk_inspect_answer_t *page = &answer->inspect;
+    for (size_t i = 0; i < page->count && !walk->stopped; i++) {
+        lk_claim_info_t claim = page->claims[i];
+        claim.name = target->name;
+        walk->stopped = !inspection->each(&claim, inspection->user_data);
     }
-    *again = call->number > target->ticket;
-    target->ticket = call->number;
+    *again = page->resume_after > target->after_ticket;
+    target->after_ticket = page->resume_after;
     return LK_OK;
 }
 
@@ -45,7 +41,7 @@ static lk_status_t inspect(lk_client_t *client, const char *name, const char *pa
     if (each == NULL)
         return lk_fail(LK_INVALID, "the callback is NULL");
     inspection_t inspection = {
-        {.client = client, .kind = LK_OP_INSPECT, .take = take_claims}, each, user_data};
+        {.client = client, .opcode = LK_OP_INSPECT, .take = take_claims}, each, user_data};
     return walk_names(&inspection.walk, name, pattern);
 }
 
@@ -78,26 +74,26 @@ static bool pick_doomed(const lk_claim_info_t *claim, void *user_data)
         return true;
     if ((doomed->count & (doomed->count + 1)) == 0)
         doomed->targets = g_renew(lk_target_t, doomed->targets, 2 * doomed->count + 1);
-    doomed->targets[doomed->count++] = (lk_target_t){doomed->wanted.name, claim->ticket};
+    doomed->targets[doomed->count++] = (lk_target_t){doomed->wanted.name, .ticket = claim->ticket};
     /* A format with no tickets removes all holders at once. */
     return wanted == 0 && claim->ticket != 0;
 }
 
-static lk_status_t take_forced(lk_walk_t *walk, lk_target_t *target, const lk_call_t *call,
+static lk_status_t take_forced(lk_walk_t *walk, lk_target_t *target, const lk_answer_t *answer,
                                bool *again)
 {
     (void)target;
     (void)again;
-    LK_CONTAINER(walk, removal_t, walk)->removed += MAX(call->number, call->uncertain);
+    LK_CONTAINER(walk, removal_t, walk)->removed += MAX(answer->removal.removed, answer->uncertain);
     return LK_OK;
 }
 
 /* Claims go by their tickets, so that neither a resent request nor a later slice of the work can
- * evict a waiter that has just been granted the lock. */
+ * force out a waiter that has just been granted the lock. */
 lk_status_t lk_force_unlock(lk_client_t *client, const char *name, uint64_t ticket, size_t *removed)
 {
-    doomed_t doomed = {.wanted = {name, ticket}};
-    removal_t removal = {.walk = {.client = client, .kind = LK_OP_FORCE, .take = take_forced}};
+    doomed_t doomed = {.wanted = {name, .ticket = ticket}};
+    removal_t removal = {.walk = {.client = client, .opcode = LK_OP_FORCE, .take = take_forced}};
     lk_status_t status = LK_INVALID;
     if (client == NULL) {
         lk_fail(status, "the client is NULL");
@@ -113,18 +109,18 @@ lk_status_t lk_force_unlock(lk_client_t *client, const char *name, uint64_t tick
     return status;
 }
 
-static lk_status_t take_swept(lk_walk_t *walk, lk_target_t *target, const lk_call_t *call,
+static lk_status_t take_swept(lk_walk_t *walk, lk_target_t *target, const lk_answer_t *answer,
                               bool *again)
 {
     (void)target;
-    LK_CONTAINER(walk, removal_t, walk)->removed += call->number;
-    *again = call->ticket != 0;
+    LK_CONTAINER(walk, removal_t, walk)->removed += answer->removal.removed;
+    *again = answer->removal.more;
     return LK_OK;
 }
 
 lk_status_t lk_sweep(lk_client_t *client, const char *pattern, size_t *removed)
 {
-    removal_t removal = {.walk = {.client = client, .kind = LK_OP_SWEEP, .take = take_swept}};
+    removal_t removal = {.walk = {.client = client, .opcode = LK_OP_SWEEP, .take = take_swept}};
     const lk_status_t status = walk_names(&removal.walk, NULL, pattern);
     if (removed != NULL)
         *removed = removal.removed;

@@ -5,19 +5,20 @@
 
 #include "core/client/call.h"
 
-/* One operation to make. */
+/* One lock to visit. */
 typedef struct lk_target {
     const char *name;
-    uint64_t ticket;
+    uint64_t ticket;       /* to force */
+    uint64_t after_ticket; /* to inspect */
 } lk_target_t;
 
 typedef struct lk_walk {
     lk_client_t *client;
-    lk_op_kind_t kind;
+    lk_opcode_t opcode;
 
     /* Takes an answer, without the mutex. It sets `*again` to have the operation made once more,
      * with the target as it has left it. */
-    lk_status_t (*take)(struct lk_walk *walk, lk_target_t *target, const lk_call_t *call,
+    lk_status_t (*take)(struct lk_walk *walk, lk_target_t *target, const lk_answer_t *answer,
                         bool *again);
 
     bool skips_foreign; /* LK_MISMATCH is no failure */
@@ -32,12 +33,7 @@ lk_status_t lk_walk_matches(lk_walk_t *walk, const char *pattern);
 
 lk_status_t lk_count_shards(lk_client_t *client, size_t *count);
 
-/* Runs an operation that has no key, with `extra` of `length` bytes. The caller frees the call's
- * text, whatever the result. */
-lk_status_t lk_ask_shard(lk_client_t *client, size_t shard, lk_op_kind_t kind, const char *extra,
-                         size_t length, lk_call_t *call);
-
-/* Appends a glob that matches just `text`. */
-void lk_append_literal_glob(GString *out, const char *text);
+/* Runs one operation. The call's answer has to be cleared, whatever the result. */
+lk_status_t lk_ask(lk_client_t *client, const lk_op_t *op, lk_call_t *call);
 
 #endif

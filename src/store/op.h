@@ -1,14 +1,17 @@
-/* One request to a store, and its answer. Every format answers in the same shape. */
+/* One operation on a store, and its answer. */
 #ifndef LK_STORE_OP_H
 #define LK_STORE_OP_H
 
 #include "os/loop.h"
 #include "store/subject.h"
 
-/* The numbers are shared with the Lua, where each handler says how it reads an operation. */
-typedef enum lk_op_kind {
-    LK_OP_DISCOVER = 0, /* no I/O once the topology is known; `number` is the count of shards */
-    LK_OP_HELLO = 1,    /* checks a shard; `wait_ms` is what is left of its restart grace */
+#include <latchkey/admin.h>
+#include <latchkey/hold.h>
+
+/* Each names its member of the unions in lk_op_t and lk_answer_t. The Lua has the same numbers. */
+typedef enum __attribute__((packed)) lk_opcode {
+    LK_OP_DISCOVER = 0, /* counts the shards; no I/O once they are known */
+    LK_OP_HELLO = 1,    /* checks a shard, and loads the functions of the subject's type */
     LK_OP_ACQUIRE = 2,
     LK_OP_RENEW = 3, /* with a narrower mode, also the downgrade */
     LK_OP_RELEASE = 4,
@@ -22,18 +25,8 @@ typedef enum lk_op_kind {
     LK_OP_ARM = 12,
     LK_OP_COUNT = 13,
     LK_OP_AWAIT = 14,
-    LK_OP_SEAL = 15 /* from the quorum store to its members only */
-} lk_op_kind_t;
-
-enum {
-    LK_OP_TRY = 1,       /* an acquire that must not queue */
-    LK_OP_RESENT = 2,    /* an earlier attempt may have run */
-    LK_OP_HOLDING = 4,   /* a renewal: the client runs under the claim. Else: `ticket` is exact */
-    LK_OP_PATIENT = 8,   /* does not time out behind other work while the server keeps answering */
-    LK_OP_ROUTINE = 16,  /* nobody is waiting for it, so other operations go first */
-    LK_OP_IN_DOUBT = 32, /* set as it is sent, from `doubt_at` */
-    LK_OP_BRIEF = 64     /* a release of a claim that was confirmed a moment ago */
-};
+    LK_OP_SEAL = 15 /* from the quorum to its voters only */
+} lk_opcode_t;
 
 /* Evidence that one server has not restarted: it lasts as long as one life of that server. A store
  * keeps it fresh for as long as anyone else holds a reference. */
@@ -48,103 +41,204 @@ typedef struct lk_contact {
 lk_contact_t *lk_contact_ref(lk_contact_t *contact);
 void lk_contact_unref(lk_contact_t *contact); /* accepts NULL */
 
+typedef struct lk_acquire_op {
+    bool tries;            /* it must not queue */
+    uint64_t ticket_floor; /* any claim that an earlier attempt made has a greater ticket */
+
+    /* The thread's other claims on this name, which it must not wait behind. */
+    const uint64_t *own_tickets;
+    size_t own_count;
+} lk_acquire_op_t;
+
+typedef struct lk_renew_op {
+    uint64_t ticket;
+    bool holding; /* the client runs under the claim, rather than waits with it */
+} lk_renew_op_t;
+
+typedef struct lk_release_op {
+    bool knows_ticket;
+    uint64_t ticket;       /* if it does */
+    uint64_t ticket_floor; /* if it does not: as for the acquire that it undoes */
+} lk_release_op_t;
+
+/* Gives a claim the claimant's id and description, and exactly `lease_ms`. */
+typedef struct lk_transfer_op {
+    uint64_t ticket;
+    lk_claim_id_t from;
+} lk_transfer_op_t;
+
+typedef struct lk_guard_op {
+    uint64_t ticket;
+    uint64_t number; /* greater than that of any earlier write under the claim */
+    size_t argc;     /* at least 2: the command and its key */
+    const char *const *argv;
+    const size_t *lengths; /* NULL if each word ends with a NUL */
+} lk_guard_op_t;
+
+/* Gives a claim the ticket that the quorum has chosen. */
+typedef struct lk_seal_op {
+    uint64_t ticket;
+    bool plants; /* a majority has the claim, so it is written here too if the lock is free */
+} lk_seal_op_t;
+
+typedef struct lk_hello_op {
+    bool checks_rights; /* fails unless the ACL allows all that locking needs */
+} lk_hello_op_t;
+
+typedef struct lk_inspect_op {
+    uint64_t after_ticket; /* 0 for the first page */
+    bool strict;           /* passes over what may as well be the application's data */
+} lk_inspect_op_t;
+
+typedef struct lk_force_op {
+    uint64_t ticket; /* 0 in a format that has none, where every holder goes */
+} lk_force_op_t;
+
+typedef struct lk_scan_op {
+    const char *pattern; /* a glob on names */
+    uint64_t cursor;     /* 0 for the first page */
+} lk_scan_op_t;
+
+typedef struct lk_arm_op {
+    unsigned count;
+} lk_arm_op_t;
+
+typedef struct lk_count_op {
+    uint64_t round; /* in which to count down; 0 only to look */
+} lk_count_op_t;
+
+typedef struct lk_await_op {
+    uint64_t round; /* that the waiter first saw, or 0 */
+} lk_await_op_t;
+
+/* A store copies what it needs of this, so all of it but the subject's type and the client's own
+ * identity may go once it has been submitted. What does not apply is left zero. */
+typedef struct lk_op {
+    lk_opcode_t opcode;
+    bool patient;       /* does not time out behind other work while the server keeps answering */
+    bool routine;       /* nobody is waiting for it, so other operations go first */
+    bool repeats;       /* an earlier operation to the same end may have run */
+    lk_time_t deadline; /* 0: `timeout_ms` after submission */
+
+    lk_subject_t subject;
+    size_t shard; /* where the subject has no name */
+
+    lk_claimant_t claimant;
+    int64_t lease_ms;   /* of the claim if it is held */
+    int64_t place_ms;   /* of the claim if it waits */
+    uint64_t stamp;     /* of the contact that the claim rests on */
+    lk_time_t doubt_at; /* when that contact falls into doubt */
+
+    union {
+        lk_acquire_op_t acquire;
+        lk_renew_op_t renew;
+        lk_release_op_t release;
+        lk_transfer_op_t transfer;
+        lk_guard_op_t guard;
+        lk_seal_op_t seal;
+        lk_hello_op_t hello;
+        lk_inspect_op_t inspect;
+        lk_force_op_t force;
+        lk_scan_op_t scan;
+        lk_arm_op_t arm;
+        lk_count_op_t count;
+        lk_await_op_t await;
+    };
+} lk_op_t;
+
 typedef enum lk_outcome {
     LK_DONE = 0,    /* for a claim: granted */
     LK_QUEUED = 1,  /* the claim has a place */
-    LK_BUSY = 2,    /* refused; nothing was stored */
+    LK_BUSY = 2,    /* refused, and nothing was stored; an operator's operation is to ask again */
     LK_MISSING = 3, /* no such live claim */
     LK_FAILED
 } lk_outcome_t;
 
-/* The ticket of an answer that fails with LK_DEADLOCK. */
-typedef enum lk_deadlock {
-    LK_DEADLOCK_DIRECT = 1,
-    LK_DEADLOCK_THROUGH_WAITERS = 2
-} lk_deadlock_t;
+typedef struct lk_claim_answer {
+    uint64_t ticket; /* a latch's round is its ticket */
+    int64_t wait_ms; /* after which what is in the way may have run out */
+    uint64_t reaps;  /* the count that a grant message has to match */
+} lk_claim_answer_t;
+
+typedef struct lk_deadlock_answer {
+    bool through_waiters; /* the thread's own claim is in the way only of others who wait */
+} lk_deadlock_answer_t;
+
+typedef struct lk_discover_answer {
+    size_t shards;
+} lk_discover_answer_t;
+
+typedef struct lk_hello_answer {
+    int64_t grace_left_ms;
+} lk_hello_answer_t;
+
+/* What the format needs of an ACL. Each text has a space before every word. */
+typedef struct lk_info_answer {
+    const char *patterns; /* outside the prefix */
+    const char *channel_commands;
+    const char *key_commands;
+    const char *lacking; /* the optional commands that this user is denied */
+    bool sharded;
+} lk_info_answer_t;
+
+typedef struct lk_inspect_answer {
+    const lk_claim_info_t *claims; /* without their name */
+    size_t count;
+    uint64_t resume_after; /* the next page's `after_ticket`, or 0 after the last */
+} lk_inspect_answer_t;
+
+typedef struct lk_removal_answer {
+    size_t removed;
+    bool more; /* another sweep may find others */
+} lk_removal_answer_t;
+
+typedef struct lk_scan_answer {
+    const char *const *names;
+    size_t count;
+    uint64_t cursor; /* of the next page, or 0 after the last */
+} lk_scan_answer_t;
+
+typedef struct lk_count_answer {
+    uint64_t round; /* 0 if the latch is open */
+    unsigned remaining;
+} lk_count_answer_t;
 
 typedef struct lk_answer {
-    lk_outcome_t outcome;
+    lk_opcode_t opcode;
     bool uncertain; /* some attempt may have run without its answer being this one */
-    uint64_t ticket;
-    int64_t wait_ms;   /* after which what is in the way may have run out */
-    uint64_t number;   /* for a place, the count of reaps that a grant message has to match */
-    lk_time_t sent_at; /* of the attempt that was answered */
-    lk_contact_t *contact;
-    const char *text;
-    size_t text_length;
+    lk_outcome_t outcome;
+    lk_time_t sent_at;       /* of the attempt that was answered */
+    lk_contact_t *contact;   /* unless it failed */
     const lk_error_t *error; /* if it failed */
+    void *storage;           /* of all that the union points to, or NULL */
+
+    union {
+        lk_claim_answer_t claim;       /* acquire, renew, transfer, seal and await */
+        lk_deadlock_answer_t deadlock; /* an acquire that fails with LK_DEADLOCK */
+        lk_reply_t guard;
+        lk_discover_answer_t discover;
+        lk_hello_answer_t hello;
+        lk_info_answer_t info;
+        lk_inspect_answer_t inspect;
+        lk_removal_answer_t removal; /* force and sweep */
+        lk_scan_answer_t scan;
+        lk_count_answer_t count;
+    };
 } lk_answer_t;
 
-typedef enum __attribute__((packed)) lk_stage {
-    LK_STAGE_UNROUTED,
-    LK_STAGE_QUEUED,
-    LK_STAGE_SENT,
-    LK_STAGE_UNACKNOWLEDGED,
-    LK_STAGE_PAUSED
-} lk_stage_t;
+/* A copy whose union stays valid until lk_answer_clear(), which needs no mutex. Its contact and its
+ * error are not kept alive. */
+lk_answer_t lk_answer_keep(const lk_answer_t *answer);
+void lk_answer_clear(lk_answer_t *answer);
 
-typedef struct lk_op {
-    lk_op_kind_t kind;
-    unsigned flags;
-    uint64_t ticket;
-    int64_t lease_ms;
-    int64_t place_ms;
-    uint64_t stamp;     /* of the contact that the claim rests on, or 0 */
-    lk_time_t doubt_at; /* when the hold falls into doubt, or 0 */
-    size_t shard;       /* for an operation with no key */
-    lk_time_t deadline; /* 0: `timeout_ms` after submission */
+/* Called once, from the loop, by the deadline. The answer is valid during the call. */
+typedef void (*lk_answer_cb)(void *owner, const lk_answer_t *answer);
 
-    /* Once, from the loop, by the deadline. The answer is valid during the call,
-     * and the store frees the operation. Clearing it abandons the operation: it is then sent no
-     * more, but for a release. */
-    void (*done)(struct lk_op *op, const lk_answer_t *answer);
+/* An operation that is with a store, until `done` is called. The submitter may change `owner`.
+ * Clearing `done` abandons the operation: it is then sent no more, unless it is a release. */
+typedef struct lk_pending {
+    lk_answer_cb done;
     void *owner;
-
-    /* Set by lk_op_new(). `data` is the key, the body and the extra, back to back. */
-    const lk_kind_t *type;
-    uint32_t key_length;
-    uint32_t body_length;
-    uint32_t extra_length;
-
-    /* The store's. */
-    lk_list_t hook;
-    lk_timer_t timer;
-    struct lk_store *store;
-    struct lk_lane *lane;
-    struct lk_node *pinned_to;
-    struct lk_node *asked_to;
-    lk_answer_t *held_answer;
-    lk_error_t *trouble;
-    lk_time_t released_at;
-    lk_stage_t stage;
-    uint8_t attempts;
-    bool alone;
-    bool finished;
-
-    char data[];
-} lk_op_t;
-
-/* `subject` may be NULL for an operation with no key, and `claimant` for one with no claim. The
- * body describes the claim in full, or is its id alone for the kinds that need no more. Nothing
- * passed here is referred to afterwards but the subject's kind. */
-lk_op_t *lk_op_new(const struct lk_store *store, lk_op_kind_t kind, const lk_subject_t *subject,
-                   const lk_claimant_t *claimant, const void *extra, size_t extra_length);
-
-/* A key that a lock could have, by which LK_OP_HELLO and LK_OP_INFO check rights. Empty with no
- * prefix, since the rights may then cover only some names. Free it with g_free(). */
-char *lk_sample_key(const char *prefix);
-
-/* For an operation that is not with a store. */
-void lk_op_free(lk_op_t *op);
-
-static inline const char *lk_op_body(const lk_op_t *op)
-{
-    return op->data + op->key_length;
-}
-
-static inline const char *lk_op_extra(const lk_op_t *op)
-{
-    return lk_op_body(op) + op->body_length;
-}
+} lk_pending_t;
 
 #endif

@@ -7,10 +7,10 @@
 #include "store/op.h"
 
 enum {
-    LK_CAN_QUEUE = 1, /* waiters get places; without it they are refused and ask again */
-    LK_CAN_WAKE = 2,  /* a watcher hears when it is worth asking again */
-    LK_CAN_EVICT = 4, /* a watching holder hears of a forced unlock */
-    LK_CAN_FENCE = 8, /* tickets make tokens */
+    LK_CAN_QUEUE = 1,       /* waiters get places; without it they are refused and ask again */
+    LK_CAN_WAKE = 2,        /* a subscriber hears when it is worth asking again */
+    LK_CAN_TELL_FORCED = 4, /* a holder that subscribes hears of a forced unlock */
+    LK_CAN_FENCE = 8,       /* tickets make tokens */
     LK_CAN_TRANSFER = 16,
     LK_CAN_GUARD = 32,
     LK_CAN_LATCH = 64,
@@ -19,7 +19,7 @@ enum {
 
 typedef enum lk_notice_kind {
     LK_NOTICE_GRANTED = 1,
-    LK_NOTICE_EVICTED = 2,
+    LK_NOTICE_FORCED = 2,
     LK_NOTICE_OPENED = 3 /* a latch; the ticket is its round, and there is no serial */
 } lk_notice_kind_t;
 
@@ -32,21 +32,20 @@ typedef struct lk_notice {
 } lk_notice_t;
 
 /* A claim's interest in news. Starts zeroed. */
-typedef struct lk_watcher {
+typedef struct lk_subscription {
     lk_list_t hook;
-    struct lk_channel *channel; /* NULL while it is not watching */
-} lk_watcher_t;
+    struct lk_channel *channel; /* NULL while it is not subscribed */
+} lk_subscription_t;
 
 typedef struct lk_store_events {
     void (*notice)(void *owner, const lk_notice_t *notice);
 
-    /* The watcher may have missed news, or the format has nothing more exact to say. The callee
-     * may end this watch, and no other. */
-    void (*prompt)(void *owner, lk_watcher_t *watcher);
+    /* The subscriber may have missed news, or the format has nothing more exact to say. The callee
+     * may end this subscription, and no other. */
+    void (*prompt)(void *owner, lk_subscription_t *subscription);
 
-    /* A claim that carries this client's id stands first in the list of the lock that `op` is on.
-     */
-    void (*seen)(void *owner, const lk_op_t *op, uint64_t serial, uint64_t ticket);
+    /* A claim that carries this client's id stands first in this lock's list. */
+    void (*seen)(void *owner, const lk_subject_t *subject, uint64_t serial, uint64_t ticket);
 
     void (*contact_replaced)(void *owner, const lk_contact_t *contact);
 
@@ -61,22 +60,22 @@ typedef struct lk_store_events {
 typedef struct lk_store lk_store_t;
 
 typedef struct lk_store_class {
-    /* Takes the operation over. */
-    void (*submit)(lk_store_t *store, lk_op_t *op);
+    /* With no `done`, only a release is sent. The result is valid until `done` is called. */
+    lk_pending_t *(*submit)(lk_store_t *store, const lk_op_t *op, lk_answer_cb done, void *owner);
 
-    /* Starts watching a lock. True if the watcher may have missed news since `known_at`; if that is
-     * not clear yet, a prompt follows when it is. Only with LK_CAN_WAKE. */
-    bool (*watch)(lk_store_t *store, lk_watcher_t *watcher, const lk_subject_t *subject,
-                  lk_time_t known_at);
-    void (*unwatch)(lk_store_t *store, lk_watcher_t *watcher);
+    /* Asks for news of a lock. True if the subscriber may have missed news since `known_at`; if
+     * that is not clear yet, a prompt follows when it is. Only with LK_CAN_WAKE. */
+    bool (*subscribe)(lk_store_t *store, lk_subscription_t *subscription,
+                      const lk_subject_t *subject, lk_time_t known_at);
+    void (*unsubscribe)(lk_store_t *store, lk_subscription_t *subscription);
 
     /* LK_UNSUPPORTED unless locks of this type can be kept here. */
-    lk_status_t (*admits)(const lk_store_t *store, const lk_kind_t *kind, lk_error_t *error);
+    lk_status_t (*admits)(const lk_store_t *store, const lk_type_spec_t *type, lk_error_t *error);
 
     /* Optional. Whether releases that nobody waits for are about to get through. */
     bool (*is_tidying)(const lk_store_t *store);
 
-    /* Frees the operations that are left without completing them. Nobody may be watching. */
+    /* Frees the operations that are left without completing them. Nobody may be subscribed. */
     void (*free)(lk_store_t *store);
 
     /* Where shard number `shard` is, or NULL if that is not known. */
@@ -95,11 +94,19 @@ struct lk_store {
     int64_t shared_lease_ms;
 };
 
+/* What a client's stores need in order to connect. It is made once, so that bad certificates fail
+ * early, and serves a forked child's store too. */
+typedef struct lk_transport lk_transport_t;
+
+lk_status_t lk_transport_new(const lk_settings_t *settings, lk_transport_t **out,
+                             lk_error_t *error);
+void lk_transport_free(lk_transport_t *transport); /* accepts NULL */
+
 /* What a store is made from. All of it must outlive the store. */
 typedef struct lk_store_setup {
     lk_loop_t *loop;
     const lk_settings_t *settings;
-    struct lk_tls *tls;
+    const lk_transport_t *transport;
     const lk_identity_t *identity;
     const lk_store_events_t *events;
     void *owner;
@@ -107,5 +114,16 @@ typedef struct lk_store_setup {
 
 /* The store that the settings ask for. Does no I/O. NULL on failure. */
 lk_store_t *lk_store_new(const lk_store_setup_t *setup, lk_error_t *error);
+
+/* Fills in what a connection of its own can learn about a server, since a store hangs up on one
+ * that is unfit. It blocks, without the mutex, which it takes. Returns `server->info`, to be freed
+ * with g_free(). */
+char *lk_store_examine(const lk_settings_t *settings, const lk_transport_t *transport,
+                       pthread_mutex_t *mutex, const lk_address_t *address,
+                       lk_server_info_t *server);
+
+/* The commands, one a line, that let a user "app" lock. Free the text with g_free(). */
+char *lk_store_acl(const lk_settings_t *settings, const char *prefix,
+                   const lk_info_answer_t *needs);
 
 #endif

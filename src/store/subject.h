@@ -5,17 +5,17 @@
 #include <latchkey/type.h>
 
 /* A lock type. It outlives every store that sees it. */
-typedef struct lk_kind {
+typedef struct lk_type_spec {
     char *name;
     char *modes[LK_MODES_MAX];
     uint16_t conflicts[LK_MODES_MAX]; /* for each mode, a bit for each mode it may conflict with */
     size_t mode_count;
     char *rule;           /* or NULL */
     uint64_t fingerprint; /* 52 bits, so that Lua holds it exactly */
-} lk_kind_t;
+} lk_type_spec_t;
 
 typedef struct lk_subject {
-    const lk_kind_t *kind; /* NULL where no claim is described, as for an inspection */
+    const lk_type_spec_t *type; /* NULL where no claim is described, as for an inspection */
     const char *name;
     const char *arg;
     uint32_t capacity;
@@ -24,10 +24,7 @@ typedef struct lk_subject {
     uint8_t mode;
 } lk_subject_t;
 
-/* A claim's id is text: its client's 128 random bits in base64url, then its serial in hex. */
-#define LK_CLIENT_ID_SIZE 22
-#define LK_SERIAL_SIZE 14
-#define LK_ID_SIZE (LK_CLIENT_ID_SIZE + LK_SERIAL_SIZE)
+#define LK_CLIENT_ID_SIZE 22 /* 128 random bits in base64url */
 #define LK_HOST_NAME_SIZE 65
 
 /* One client in one process. */
@@ -37,12 +34,17 @@ typedef struct lk_identity {
     uint32_t pid;
 } lk_identity_t;
 
+typedef struct lk_claim_id {
+    char client[LK_CLIENT_ID_SIZE + 1];
+    uint64_t serial; /* 56 bits */
+} lk_claim_id_t;
+
 #define LK_QUEUED_THREADS_MAX 64
 
 typedef struct lk_claimant {
     const lk_identity_t *identity;
     uint64_t serial;
-    uint32_t weight;
+    uint32_t permits;
     uint32_t thread; /* 0 for a hold object */
     const char *label;
     const uint32_t *queued_threads; /* those that wait in memory for the same claim */

@@ -27,14 +27,8 @@ void lk_latch_free(lk_latch_t *latch)
     lk_lock_free(handle_of(latch));
 }
 
-typedef struct question {
-    lk_op_kind_t kind;
-    uint64_t round;
-    unsigned count;
-    lk_time_t deadline; /* set by the first of several, to hold for all */
-} question_t;
-
-static lk_status_t ask(lk_latch_t *latch, question_t *question, lk_call_t *call)
+/* Sets the deadline if there is none, so that it holds for a second use of the operation too. */
+static lk_status_t ask(lk_latch_t *latch, lk_op_t *op, lk_call_t *call)
 {
     const lk_lock_t *lock = handle_of(latch);
     if (lk_check_handle(lock) != LK_OK)
@@ -47,16 +41,11 @@ static lk_status_t ask(lk_latch_t *latch, question_t *question, lk_call_t *call)
         lk_client_unlock(client);
         return LK_UNSUPPORTED;
     }
-    if (question->deadline == 0)
-        question->deadline = lk_after_ms(lk_now(), client->settings.timeout_ms);
-    const lk_claimant_t asker = {.identity = &engine->identity, .serial = ++engine->last_serial};
-    lk_op_t *op = lk_op_new(engine->store, question->kind, &lock->subject, &asker, NULL, 0);
-    op->ticket = question->round;
-    op->place_ms = question->count;
-    op->deadline = question->deadline;
-    const lk_status_t status = lk_call(engine, call, op);
-    g_free(call->text);
-    return status;
+    if (op->deadline == 0)
+        op->deadline = lk_after_ms(lk_now(), client->settings.timeout_ms);
+    op->subject = lock->subject;
+    op->claimant = (lk_claimant_t){.identity = &engine->identity, .serial = ++engine->last_serial};
+    return lk_call(engine, call, op);
 }
 
 lk_status_t lk_latch_arm(lk_latch_t *latch, unsigned count)
@@ -64,8 +53,8 @@ lk_status_t lk_latch_arm(lk_latch_t *latch, unsigned count)
     if (count < 1 || count > LK_LATCH_MAX)
         return lk_fail(LK_INVALID, "a latch counts from 1 to %d, not %u", LK_LATCH_MAX, count);
     lk_call_t call = {0};
-    const lk_status_t status = ask(latch, &(question_t){.kind = LK_OP_ARM, .count = count}, &call);
-    if (status == LK_OK && call.outcome == LK_BUSY)
+    const lk_status_t status = ask(latch, &(lk_op_t){LK_OP_ARM, .arm.count = count}, &call);
+    if (status == LK_OK && call.answer.outcome == LK_BUSY)
         return lk_fail(LK_TIMEOUT, "the latch \"%.200s\" is armed already",
                        handle_of(latch)->subject.name);
     return status;
@@ -74,14 +63,16 @@ lk_status_t lk_latch_arm(lk_latch_t *latch, unsigned count)
 /* A count-down names the round that it saw, so that a retry cannot count in the next. */
 static lk_status_t count(lk_latch_t *latch, bool down, unsigned *remaining)
 {
-    question_t question = {.kind = LK_OP_COUNT};
+    lk_op_t op = {.opcode = LK_OP_COUNT};
     lk_call_t call = {0};
-    lk_status_t status = ask(latch, &question, &call);
-    question.round = call.ticket;
-    if (status == LK_OK && down && question.round != 0)
-        status = ask(latch, &question, &call);
+    lk_status_t status = ask(latch, &op, &call);
+    op.count.round = call.answer.count.round;
+    if (status == LK_OK && down && op.count.round != 0)
+        status = ask(latch, &op, &call);
     if (remaining != NULL)
-        *remaining = status == LK_OK && call.ticket == question.round ? (unsigned)call.number : 0;
+        *remaining = status == LK_OK && call.answer.count.round == op.count.round
+                         ? call.answer.count.remaining
+                         : 0;
     return status;
 }
 

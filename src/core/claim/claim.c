@@ -52,7 +52,7 @@ lk_claim_t *lk_claim_new(lk_engine_t *engine, lk_lock_t *lock, const lk_life_t *
 static void stop_watching(lk_engine_t *engine, lk_claim_t *claim)
 {
     if (claim->watcher.channel != NULL)
-        engine->store->methods->unwatch(engine->store, &claim->watcher);
+        engine->store->methods->unsubscribe(engine->store, &claim->watcher);
 }
 
 lk_claim_t *lk_claim_split(lk_claim_t *claim)
@@ -108,29 +108,23 @@ lk_status_t lk_claim_check(const lk_claim_t *claim, lk_time_t now)
     return now < claim->contact->sure_until ? LK_OK : LK_UNAVAILABLE;
 }
 
-void lk_claim_sign(const lk_claim_t *claim, lk_op_t *op)
+void lk_claim_sign(const lk_claim_t *claim, lk_op_t *op, uint32_t queued[LK_QUEUED_THREADS_MAX])
 {
-    op->ticket = claim->life.ticket;
+    op->subject = claim->lock->subject;
+    op->subject.mode = claim->mode;
+    op->claimant = (lk_claimant_t){&lk_claim_engine(claim)->identity,
+                                   claim->serial,
+                                   claim->weight,
+                                   claim->thread,
+                                   claim->label,
+                                   queued,
+                                   0};
+    if (queued != NULL)
+        lk_line_describe(claim, &op->claimant, queued);
     if (claim->contact != NULL) {
         op->stamp = claim->contact->stamp;
         op->doubt_at = claim->contact->sure_until;
     }
-}
-
-lk_op_t *lk_claim_op(const lk_claim_t *claim, lk_op_kind_t kind, const void *extra,
-                     size_t extra_length)
-{
-    const lk_engine_t *engine = lk_claim_engine(claim);
-    uint32_t queued[LK_QUEUED_THREADS_MAX];
-    lk_claimant_t claimant = {
-        &engine->identity, claim->serial, claim->weight, claim->thread, claim->label, queued, 0};
-    if (kind != LK_OP_RELEASE)
-        lk_line_describe(claim, &claimant, queued);
-    lk_subject_t subject = claim->lock->subject;
-    subject.mode = claim->mode;
-    lk_op_t *op = lk_op_new(engine->store, kind, &subject, &claimant, extra, extra_length);
-    lk_claim_sign(claim, op);
-    return op;
 }
 
 static void answer_releaser(lk_claim_t *claim, const lk_answer_t *answer)
@@ -149,9 +143,9 @@ static void answer_releaser(lk_claim_t *claim, const lk_answer_t *answer)
     }
 }
 
-static void on_answer(lk_op_t *op, const lk_answer_t *answer)
+static void on_answer(void *owner, const lk_answer_t *answer)
 {
-    lk_claim_t *claim = op->owner;
+    lk_claim_t *claim = owner;
     claim->op = NULL;
     g_clear_pointer(&claim->trouble, g_free);
     if (answer->outcome == LK_FAILED) {
@@ -163,7 +157,7 @@ static void on_answer(lk_op_t *op, const lk_answer_t *answer)
         lk_contact_unref(claim->contact);
         claim->contact = lk_contact_ref(answer->contact);
     }
-    if (op->kind == LK_OP_RELEASE)
+    if (answer->opcode == LK_OP_RELEASE)
         answer_releaser(claim, answer);
     step(claim, (lk_life_event_t){.kind = LK_LIFE_ANSWER, .answer = answer},
          answer->outcome == LK_MISSING
@@ -173,17 +167,11 @@ static void on_answer(lk_op_t *op, const lk_answer_t *answer)
 
 static void send_request(lk_engine_t *engine, lk_claim_t *claim, lk_time_t now)
 {
-    const lk_life_request_t wanted = lk_life_request(&claim->life, now);
-    const bool asking = claim->life.phase == LK_PHASE_ASKING;
-    const lk_extra_t extra = asking ? lk_line_extra(claim) : (lk_extra_t){0};
-    lk_op_t *op = lk_claim_op(claim, wanted.kind, extra.bytes, extra.length);
-    op->flags = wanted.flags | (asking && claim->overdue == claim->line_length ? LK_OP_TRY : 0);
-    op->lease_ms = wanted.lease_ms;
-    op->place_ms = wanted.place_ms;
-    op->done = on_answer;
-    op->owner = claim;
-    claim->op = op;
-    engine->store->methods->submit(engine->store, op);
+    uint32_t queued[LK_QUEUED_THREADS_MAX];
+    lk_op_t op = lk_life_request(&claim->life, now);
+    lk_claim_sign(claim, &op, op.opcode != LK_OP_RELEASE ? queued : NULL);
+    lk_line_complete(claim, &op);
+    claim->op = engine->store->methods->submit(engine->store, &op, on_answer, claim);
 }
 
 static void report_loss(const lk_claim_t *claim, const char *why)
@@ -212,7 +200,8 @@ static void step(lk_claim_t *claim, lk_life_event_t event, const char *why_lost)
     event.sure_until = claim->contact != NULL ? claim->contact->sure_until : 0;
     unsigned actions = lk_life_step(life, &event, now);
     if ((actions & LK_DO_WATCH) != 0 &&
-        store->methods->watch(store, &claim->watcher, &claim->lock->subject, life->confirmed_at)) {
+        store->methods->subscribe(store, &claim->watcher, &claim->lock->subject,
+                                  life->confirmed_at)) {
         const lk_life_event_t missed = {LK_LIFE_PROMPT, event.capabilities, .due = now};
         actions |= lk_life_step(life, &missed, now);
     }
@@ -268,7 +257,7 @@ void lk_claims_each(lk_engine_t *engine, void (*visit)(lk_claim_t *claim, const 
 static void deliver_notice(lk_claim_t *claim, const lk_notice_t *notice)
 {
     step(claim, (lk_life_event_t){.kind = LK_LIFE_NOTICE, .notice = notice},
-         notice->kind == LK_NOTICE_EVICTED ? "an operator forced it open" : NULL);
+         notice->kind == LK_NOTICE_FORCED ? "an operator forced it open" : NULL);
 }
 
 void lk_claims_on_notice(void *owner, const lk_notice_t *notice)
@@ -289,30 +278,30 @@ void lk_claims_on_notice(void *owner, const lk_notice_t *notice)
     }
 }
 
-void lk_claims_on_prompt(void *owner, lk_watcher_t *watcher)
+void lk_claims_on_prompt(void *owner, lk_subscription_t *watcher)
 {
     const lk_engine_t *engine = owner;
     lk_claim_t *claim = LK_CONTAINER(watcher, lk_claim_t, watcher);
-    if (claim->life.phase != LK_PHASE_HELD || (engine->store->capabilities & LK_CAN_EVICT) != 0)
+    if (claim->life.phase != LK_PHASE_HELD ||
+        (engine->store->capabilities & LK_CAN_TELL_FORCED) != 0)
         lk_claim_prompt(claim, 0);
 }
 
 /* A failover or an old snapshot can bring back a claim that this client has released. */
-void lk_claims_on_seen(void *owner, const lk_op_t *op, uint64_t serial, uint64_t ticket)
+void lk_claims_on_seen(void *owner, const lk_subject_t *subject, uint64_t serial, uint64_t ticket)
 {
     const lk_engine_t *engine = owner;
     lk_store_t *store = engine->store;
     /* A close forgets claims that may have someone at work under them. */
     if (g_hash_table_contains(engine->claims, &serial) || engine->client->state == LK_CLIENT_CLOSED)
         return;
-    const lk_subject_t subject = {.kind = op->type,
-                                  .name = op->data + store->prefix_length,
-                                  .name_length = (uint16_t)(op->key_length - store->prefix_length)};
-    const lk_claimant_t claimant = {.identity = &engine->identity, .serial = serial};
-    lk_op_t *release = lk_op_new(store, LK_OP_RELEASE, &subject, &claimant, NULL, 0);
-    release->ticket = ticket;
-    release->flags = LK_OP_HOLDING;
-    store->methods->submit(store, release);
+    const lk_op_t release = {
+        .opcode = LK_OP_RELEASE,
+        .subject = *subject,
+        .claimant = {.identity = &engine->identity, .serial = serial},
+        .release = {.knows_ticket = true, .ticket = ticket},
+    };
+    store->methods->submit(store, &release, NULL, NULL);
 }
 
 static void restart_if_on(lk_claim_t *claim, const void *contact)

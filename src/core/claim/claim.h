@@ -11,9 +11,9 @@ typedef struct lk_claim {
     uint64_t serial; /* first, so that a pointer to the claim is its key in the engine's set */
     lk_lock_t *lock;
     lk_life_t life;
-    lk_op_t *op;
+    lk_pending_t *op;
     lk_contact_t *contact;
-    lk_watcher_t watcher;
+    lk_subscription_t watcher;
     lk_timer_t timer;
     lk_task_t job; /* in the watchdog pool */
     char *trouble; /* the last failure, until something succeeds */
@@ -60,12 +60,9 @@ lk_status_t lk_claim_check(const lk_claim_t *claim, lk_time_t now);
 /* Until when lk_claim_check() is certain to say LK_OK, short of bad news. */
 lk_time_t lk_claim_sure_until(const lk_claim_t *claim);
 
-/* Gives an operation the claim's ticket, and the contact that it rests on. */
-void lk_claim_sign(const lk_claim_t *claim, lk_op_t *op);
-
-/* An operation on the claim as it now stands, signed. */
-lk_op_t *lk_claim_op(const lk_claim_t *claim, lk_op_kind_t kind, const void *extra,
-                     size_t extra_length);
+/* Gives an operation the claim's subject and claimant as they now stand, and the contact that it
+ * rests on. `queued` is room for the claimant's queued threads, or NULL to leave the line out. */
+void lk_claim_sign(const lk_claim_t *claim, lk_op_t *op, uint32_t queued[LK_QUEUED_THREADS_MAX]);
 
 /* Calls `visit` on each claim there is now. It may free that claim and make new ones. */
 void lk_claims_each(lk_engine_t *engine, void (*visit)(lk_claim_t *claim, const void *data),
@@ -73,8 +70,8 @@ void lk_claims_each(lk_engine_t *engine, void (*visit)(lk_claim_t *claim, const 
 
 /* For the store, whose owner is the engine. */
 void lk_claims_on_notice(void *owner, const lk_notice_t *notice);
-void lk_claims_on_prompt(void *owner, lk_watcher_t *watcher);
-void lk_claims_on_seen(void *owner, const lk_op_t *op, uint64_t serial, uint64_t ticket);
+void lk_claims_on_prompt(void *owner, lk_subscription_t *watcher);
+void lk_claims_on_seen(void *owner, const lk_subject_t *subject, uint64_t serial, uint64_t ticket);
 void lk_claims_on_contact_replaced(void *owner, const lk_contact_t *contact);
 
 #endif

@@ -4,7 +4,6 @@
 #include "core/client/cancel.h"
 #include "core/client/errand.h"
 #include "core/hold/hold.h"
-#include "store/redis/wire.h"
 
 #include <string.h>
 
@@ -65,15 +64,14 @@ void lk_terms_clear(lk_terms_t *terms)
     lk_cancel_free(terms->options.cancel);
 }
 
-void lk_extra_add_ticket(lk_extra_t *extra, const lk_hold_t *hold)
+void lk_tickets_add(lk_tickets_t *tickets, const lk_hold_t *hold)
 {
     lk_client_t *client = lk_hold_client(hold);
     lk_client_lock(client);
     const lk_claim_t *claim = lk_hold_claim(hold);
     if (claim != NULL) {
-        extra->bytes = g_realloc(extra->bytes, extra->length + LK_NUMBER_SIZE);
-        lk_wire_write_number(extra->bytes + extra->length, claim->life.ticket);
-        extra->length += LK_NUMBER_SIZE;
+        tickets->items = g_renew(uint64_t, tickets->items, tickets->count + 1);
+        tickets->items[tickets->count++] = claim->life.ticket;
     }
     lk_client_unlock(client);
 }
@@ -94,7 +92,7 @@ static lk_engine_t *engine_for(const lk_request_t *request)
     else if (request->kind == LK_REQUEST_ADOPT)
         status = lk_engine_require(engine, LK_CAN_TRANSFER, "adopting");
     else
-        status = engine->store->methods->admits(engine->store, request->lock->subject.kind,
+        status = engine->store->methods->admits(engine->store, request->lock->subject.type,
                                                 lk_thread_error());
     return status == LK_OK ? engine : NULL;
 }

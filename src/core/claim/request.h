@@ -19,14 +19,14 @@ lk_status_t lk_terms_init(lk_terms_t *terms, const lk_lock_t *lock, const lk_opt
 void lk_terms_keep(lk_terms_t *terms);
 void lk_terms_clear(lk_terms_t *terms);
 
-typedef struct lk_extra {
-    char *bytes;
-    size_t length;
-} lk_extra_t;
+typedef struct lk_tickets {
+    uint64_t *items;
+    size_t count;
+} lk_tickets_t;
 
-/* Appends the ticket of a hold on one claim, unless that has ended. Not under a mutex. The bytes
+/* Appends the ticket of a hold on one claim, unless that has ended. Not under a mutex. The items
  * are freed with g_free(). */
-void lk_extra_add_ticket(lk_extra_t *extra, const lk_hold_t *hold);
+void lk_tickets_add(lk_tickets_t *tickets, const lk_hold_t *hold);
 
 typedef enum lk_request_kind {
     LK_REQUEST_LOCK,
@@ -39,11 +39,12 @@ typedef struct lk_request {
     lk_lock_t *lock;
     const lk_terms_t *terms;
     lk_request_kind_t kind;
-    bool is_part;     /* of a multi-lock, which delivers the hold itself */
-    bool tries_only;  /* whatever the terms say */
-    lk_extra_t extra; /* the thread's other tickets on the name, or the id to adopt */
-    uint64_t token;   /* to adopt */
-    uint32_t weight;  /* to adopt */
+    bool is_part;                  /* of a multi-lock, which delivers the hold itself */
+    bool tries_only;               /* whatever the terms say */
+    lk_tickets_t own_tickets;      /* the thread's other claims on the name */
+    const lk_claim_id_t *claim_id; /* to adopt */
+    uint64_t token;                /* to adopt */
+    uint32_t weight;               /* to adopt */
 
     /* The line's. */
     lk_claim_t *claim;

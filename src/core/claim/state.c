@@ -8,9 +8,6 @@
 #define RAISE_AFTER (20 * LK_MILLISECOND)
 #define WATCH_AFTER (50 * LK_MILLISECOND)
 
-/* Redis has looked for dead claims so recently that a release need not. */
-#define BRIEF (50 * LK_MILLISECOND)
-
 #define LONGEST_POLL (50 * LK_MILLISECOND)
 #define LONGEST_RETRY (250 * LK_MILLISECOND)
 
@@ -108,9 +105,9 @@ static unsigned on_queued(lk_life_t *life, const lk_life_event_t *event, lk_time
     const lk_answer_t *answer = event->answer;
     life->phase = LK_PHASE_WAITING;
     life->valid_until = lk_safe_until(answer->sent_at, place_ms(life));
-    life->reaps = (uint32_t)answer->number;
-    life->send_at =
-        MIN(renewal_time(answer->sent_at, place_ms(life)), lk_after_ms(now, answer->wait_ms + 1));
+    life->reaps = (uint32_t)answer->claim.reaps;
+    life->send_at = MIN(renewal_time(answer->sent_at, place_ms(life)),
+                        lk_after_ms(now, answer->claim.wait_ms + 1));
     if ((event->capabilities & LK_CAN_WAKE) == 0) {
         const lk_time_t poll_at = poll_time(life, now);
         life->send_at = MIN(life->send_at, poll_at);
@@ -130,7 +127,7 @@ static void on_refused(lk_life_t *life, const lk_life_event_t *event, lk_time_t 
     else if ((event->capabilities & LK_CAN_WAKE) != 0)
         due = now + LK_SECOND; /* messages get lost */
     life->stored = false;
-    life->send_at = MIN(due, lk_after_ms(now, event->answer->wait_ms + 1));
+    life->send_at = MIN(due, lk_after_ms(now, event->answer->claim.wait_ms + 1));
 }
 
 static unsigned on_answer_unheld(lk_life_t *life, const lk_life_event_t *event, lk_time_t now)
@@ -139,7 +136,7 @@ static unsigned on_answer_unheld(lk_life_t *life, const lk_life_event_t *event, 
     switch (answer->outcome) {
     case LK_DONE:
     case LK_QUEUED:
-        life->ticket = answer->ticket;
+        life->ticket = answer->claim.ticket;
         life->stored = life->exact = true;
         return answer->outcome == LK_DONE ? on_granted(life, event, now)
                                           : on_queued(life, event, now);
@@ -187,7 +184,7 @@ static void on_answer_undoing(lk_life_t *life, const lk_answer_t *answer, lk_tim
 {
     life->exact = answer->outcome == LK_DONE || answer->outcome == LK_QUEUED;
     if (life->exact)
-        life->ticket = answer->ticket;
+        life->ticket = answer->claim.ticket;
     life->stored =
         life->exact || (answer->outcome == LK_FAILED && (life->stored || answer->uncertain));
     start_leaving(life, now);
@@ -237,7 +234,7 @@ static unsigned on_notice(lk_life_t *life, const lk_life_event_t *event, lk_time
 {
     const lk_notice_t *notice = event->notice;
     const bool is_own = life->exact && notice->ticket == life->ticket;
-    if (life->phase == LK_PHASE_HELD && is_own && notice->kind == LK_NOTICE_EVICTED) {
+    if (life->phase == LK_PHASE_HELD && is_own && notice->kind == LK_NOTICE_FORCED) {
         life->stored = false;
         return lose(life);
     }
@@ -300,7 +297,8 @@ static lk_time_t watch_time(const lk_life_t *life, unsigned capabilities)
     if (life->watching || (capabilities & LK_CAN_WAKE) == 0)
         return LK_NEVER;
     if (life->phase == LK_PHASE_HELD)
-        return (capabilities & LK_CAN_EVICT) != 0 ? life->confirmed_at + WATCH_AFTER : LK_NEVER;
+        return (capabilities & LK_CAN_TELL_FORCED) != 0 ? life->confirmed_at + WATCH_AFTER
+                                                        : LK_NEVER;
     const bool polls = life->refusals > 0 && (capabilities & LK_CAN_QUEUE) == 0;
     return life->phase == LK_PHASE_WAITING || (life->phase == LK_PHASE_ASKING && polls) ? 0
                                                                                         : LK_NEVER;
@@ -353,28 +351,32 @@ lk_time_t lk_life_wake_at(const lk_life_t *life, unsigned capabilities)
     return MIN(MIN(send_time(life), watch_time(life, capabilities)), lapse_at);
 }
 
-lk_life_request_t lk_life_request(const lk_life_t *life, lk_time_t now)
+lk_op_t lk_life_request(const lk_life_t *life, lk_time_t now)
 {
-    lk_life_request_t request = {
-        .kind = LK_OP_RENEW,
-        .flags = LK_OP_PATIENT,
-        .ticket = life->ticket,
-        .lease_ms = life->lease_ms,
-        .place_ms = place_ms(life),
-    };
-    if (life->latch || life->phase == LK_PHASE_LEAVING) {
-        request.kind = life->latch ? LK_OP_AWAIT : LK_OP_RELEASE;
-        request.flags |= life->exact ? LK_OP_HOLDING : 0;
-        request.flags |= !life->latch && now < life->confirmed_at + BRIEF ? LK_OP_BRIEF : 0;
+    lk_op_t op = {.patient = true, .lease_ms = life->lease_ms, .place_ms = place_ms(life)};
+    if (life->latch) {
+        op.opcode = LK_OP_AWAIT;
+        op.await.round = life->exact ? life->ticket : 0;
+    } else if (life->phase == LK_PHASE_LEAVING) {
+        op.opcode = LK_OP_RELEASE;
+        op.release = life->exact ? (lk_release_op_t){.knows_ticket = true, .ticket = life->ticket}
+                                 : (lk_release_op_t){.ticket_floor = life->ticket};
+    } else if (life->phase == LK_PHASE_ASKING && life->adopting) {
+        op.opcode = LK_OP_TRANSFER;
+        op.repeats = life->stored;
+        op.transfer.ticket = life->ticket;
     } else if (life->phase == LK_PHASE_ASKING) {
-        request.kind = life->adopting ? LK_OP_TRANSFER : LK_OP_ACQUIRE;
-        request.flags |= life->stored ? LK_OP_RESENT : 0;
-    } else if (life->phase == LK_PHASE_HELD) {
-        const bool pressing = life->valid_until - now < life->lease_ms * LK_MILLISECOND / 3;
-        request.flags |= LK_OP_HOLDING | (pressing ? 0 : LK_OP_ROUTINE);
-        request.lease_ms = renewal_lease_ms(life, now);
+        op.opcode = LK_OP_ACQUIRE;
+        op.repeats = life->stored;
+        op.acquire.ticket_floor = life->ticket;
+    } else {
+        const bool held = life->phase == LK_PHASE_HELD;
+        op.opcode = LK_OP_RENEW;
+        op.routine = held && life->valid_until - now >= life->lease_ms * LK_MILLISECOND / 3;
+        op.lease_ms = renewal_lease_ms(life, now);
+        op.renew = (lk_renew_op_t){.ticket = life->ticket, .holding = held};
     }
-    return request;
+    return op;
 }
 
 bool lk_life_is_blocked(const lk_life_t *life)

@@ -81,15 +81,8 @@ unsigned lk_life_step(lk_life_t *life, const lk_life_event_t *event, lk_time_t n
 /* When it next needs LK_LIFE_TICK. */
 lk_time_t lk_life_wake_at(const lk_life_t *life, unsigned capabilities);
 
-typedef struct lk_life_request {
-    lk_op_kind_t kind;
-    unsigned flags;
-    uint64_t ticket;
-    int64_t lease_ms;
-    int64_t place_ms;
-} lk_life_request_t;
-
-lk_life_request_t lk_life_request(const lk_life_t *life, lk_time_t now);
+/* The operation to send now, without its subject, its claimant and its contact. */
+lk_op_t lk_life_request(const lk_life_t *life, lk_time_t now);
 
 /* Whether the last word from Redis was that somebody else is in the way. */
 bool lk_life_is_blocked(const lk_life_t *life);

@@ -37,9 +37,17 @@ static lk_request_t *head_of(const lk_claim_t *claim)
     return claim->line_length > 0 ? request_at(claim->line.next) : NULL;
 }
 
-lk_extra_t lk_line_extra(const lk_claim_t *claim)
+void lk_line_complete(const lk_claim_t *claim, lk_op_t *op)
 {
-    return claim->line_length > 0 ? head_of(claim)->extra : (lk_extra_t){0};
+    const lk_request_t *head = claim->line_length > 0 ? head_of(claim) : NULL;
+    if (op->opcode == LK_OP_ACQUIRE)
+        op->acquire.tries = claim->overdue == claim->line_length;
+    if (op->opcode == LK_OP_ACQUIRE && head != NULL) {
+        op->acquire.own_tickets = head->own_tickets.items;
+        op->acquire.own_count = head->own_tickets.count;
+    } else if (op->opcode == LK_OP_TRANSFER && head != NULL) {
+        op->transfer.from = *head->claim_id;
+    }
 }
 
 void lk_line_describe(const lk_claim_t *claim, lk_claimant_t *claimant,
@@ -299,7 +307,8 @@ void lk_line_on_failure(lk_claim_t *claim, const lk_answer_t *answer)
         lk_line_fail_all(claim, LK_LOST, "the receipt has been used, or its claim has run out");
         return;
     }
-    head_of(claim)->waits_indirectly = answer->ticket == LK_DEADLOCK_THROUGH_WAITERS;
+    head_of(claim)->waits_indirectly =
+        answer->error->status == LK_DEADLOCK && answer->deadlock.through_waiters;
     lk_line_fail_all(claim, answer->error->status, answer->error->message);
 }
 
@@ -361,7 +370,7 @@ void lk_line_join(lk_engine_t *engine, lk_request_t *request)
     }
 
     const bool shares = request->lock->type->pass_locally && request->kind == LK_REQUEST_LOCK &&
-                        request->extra.length == 0 && terms->options.lease_ms == 0 &&
+                        request->own_tickets.count == 0 && terms->options.lease_ms == 0 &&
                         terms->options.watchdog_ms == 0;
     lk_claim_t *claim = NULL;
     if (shares) {

@@ -28,7 +28,8 @@ void lk_line_on_grant(lk_claim_t *claim, lk_time_t now);
 void lk_line_on_answer(lk_claim_t *claim, lk_time_t now);
 void lk_line_on_failure(lk_claim_t *claim, const lk_answer_t *answer);
 void lk_line_on_loss(lk_claim_t *claim);
-lk_extra_t lk_line_extra(const lk_claim_t *claim);
+/* Adds to an acquire or a transfer what the line wants of it. */
+void lk_line_complete(const lk_claim_t *claim, lk_op_t *op);
 void lk_line_describe(const lk_claim_t *claim, lk_claimant_t *claimant,
                       uint32_t queued[LK_QUEUED_THREADS_MAX]);
 

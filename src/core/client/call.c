@@ -1,37 +1,25 @@
 #include "core/client/call.h"
 
-#include <string.h>
-
-static void on_answer(lk_op_t *op, const lk_answer_t *answer)
+static void on_answer(void *owner, const lk_answer_t *answer)
 {
-    lk_call_t *call = op->owner;
+    lk_call_t *call = owner;
     if (answer->outcome == LK_FAILED) {
         lk_future_resolve(&call->future, answer->error->status, answer->error->message);
         return;
     }
-    call->outcome = answer->outcome;
-    call->ticket = answer->ticket;
-    call->number = answer->number;
-    call->wait_ms = answer->wait_ms;
-    call->uncertain = answer->uncertain;
-    call->text_length = answer->text_length;
-    if (answer->text_length > 0) {
-        call->text = memcpy(g_malloc(answer->text_length + 1), answer->text, answer->text_length);
-        call->text[answer->text_length] = '\0';
-    }
+    call->answer = lk_answer_keep(answer);
+    call->answer.contact = NULL;
     lk_future_resolve(&call->future, LK_OK, NULL);
 }
 
-void lk_call_start(lk_engine_t *engine, lk_call_t *call, lk_op_t *op)
+void lk_call_start(lk_engine_t *engine, lk_call_t *call, const lk_op_t *op)
 {
-    *call = (lk_call_t){.future.client = engine->client, .op = op};
+    *call = (lk_call_t){.future.client = engine->client};
     lk_list_append(&engine->calls, &call->future.hook);
-    op->done = on_answer;
-    op->owner = call;
-    engine->store->methods->submit(engine->store, op);
+    call->op = engine->store->methods->submit(engine->store, op, on_answer, call);
 }
 
-lk_status_t lk_call(lk_engine_t *engine, lk_call_t *call, lk_op_t *op)
+lk_status_t lk_call(lk_engine_t *engine, lk_call_t *call, const lk_op_t *op)
 {
     lk_call_start(engine, call, op);
     lk_future_await(&call->future);

@@ -1,7 +1,6 @@
 #include "core/client/client.h"
 
 #include "core/hold/type.h"
-#include "net/link.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -40,7 +39,7 @@ static void free_parts(lk_client_t *client)
 {
     if (client->callback_fd >= 0)
         close(client->callback_fd);
-    lk_tls_free(client->tls);
+    lk_transport_free(client->transport);
     lk_settings_clear(&client->settings);
     g_free(client);
 }
@@ -60,7 +59,7 @@ lk_status_t lk_client_new(const lk_config_t *config, lk_client_t **out)
         .callback_fd = -1,
         .fork_guard = {.mutex = &client->mutex, .in_child = in_child},
     };
-    lk_status_t status = lk_tls_new(&client->settings, &client->tls, error);
+    lk_status_t status = lk_transport_new(&client->settings, &client->transport, error);
     if (status == LK_OK && settings.callback_threads == 0 &&
         (client->callback_fd = new_callback_fd()) < 0)
         status = lk_fail(LK_UNAVAILABLE, "cannot open a descriptor: %s", strerror(errno));

@@ -58,7 +58,7 @@ struct lk_client {
     _Atomic(struct lk_errand *) tray; /* needs no mutex: see errand.h */
     atomic_size_t references;         /* one while it is open, and one for each handle */
     lk_settings_t settings;           /* never changes */
-    struct lk_tls *tls;
+    lk_transport_t *transport;
     int callback_fd; /* -1 unless callbacks run in the application's loop */
     lk_fork_guard_t fork_guard;
 

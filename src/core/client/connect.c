@@ -1,7 +1,5 @@
 #include "core/client/call.h"
 
-#include <string.h>
-
 /* See formats/common/restart.lua. No server's word can make a connect wait longer. */
 #define LONGER_IN_A_CLUSTER_MS 200
 
@@ -12,13 +10,10 @@ static lk_status_t greet_shards(lk_client_t *client, size_t count, lk_time_t dea
     g_autofree lk_call_t *calls = g_new(lk_call_t, count);
     lk_client_lock(client);
     lk_engine_t *engine = client->engine;
-    g_autofree char *sample_key = lk_sample_key(engine->store->prefix);
     for (size_t i = 0; i < count; i++) {
-        lk_op_t *op =
-            lk_op_new(engine->store, LK_OP_HELLO, NULL, NULL, sample_key, strlen(sample_key));
-        op->shard = i;
-        op->deadline = deadline;
-        lk_call_start(engine, &calls[i], op);
+        const lk_op_t hello = {LK_OP_HELLO, .deadline = deadline, .shard = i,
+                               .hello.checks_rights = true};
+        lk_call_start(engine, &calls[i], &hello);
     }
     lk_error_t worst = {LK_OK, ""};
     bool reached = false;
@@ -30,8 +25,7 @@ static lk_status_t greet_shards(lk_client_t *client, size_t count, lk_time_t dea
             reached = true;
         else if (worst.status == LK_OK || worst.status == LK_UNAVAILABLE)
             worst = *lk_thread_error();
-        *grace_left_ms = MAX(*grace_left_ms, calls[i].wait_ms);
-        g_free(calls[i].text);
+        *grace_left_ms = MAX(*grace_left_ms, calls[i].answer.hello.grace_left_ms);
     }
     if (worst.status == LK_OK || (worst.status == LK_UNAVAILABLE && reached))
         return LK_OK;
@@ -45,13 +39,12 @@ static lk_status_t greet(lk_client_t *client, int64_t *grace_left_ms)
     const lk_time_t deadline = lk_after_ms(lk_now(), client->settings.timeout_ms);
     for (size_t greeted = 0;;) {
         lk_client_lock(client);
-        lk_op_t *op = lk_op_new(client->engine->store, LK_OP_DISCOVER, NULL, NULL, NULL, 0);
-        op->deadline = MAX(deadline, lk_now() + LK_MILLISECOND);
+        const lk_op_t op = {LK_OP_DISCOVER, .deadline = MAX(deadline, lk_now() + LK_MILLISECOND)};
         lk_call_t discovery;
-        lk_status_t status = lk_call(client->engine, &discovery, op);
-        if (status != LK_OK || discovery.number <= greeted)
+        lk_status_t status = lk_call(client->engine, &discovery, &op);
+        if (status != LK_OK || discovery.answer.discover.shards <= greeted)
             return status;
-        greeted = discovery.number;
+        greeted = discovery.answer.discover.shards;
         /* A silent shard is not waited for to the end if another has answered. */
         const lk_time_t soon = lk_after_ms(lk_now(), client->settings.timeout_ms / 4);
         status = greeted > 1 ? greet_shards(client, greeted, MIN(soon, deadline), grace_left_ms)

@@ -44,7 +44,7 @@ static bool start(lk_engine_t *engine)
     lk_client_t *client = engine->client;
     const lk_settings_t *settings = &client->settings;
     lk_error_t *error = lk_thread_error();
-    const lk_store_setup_t setup = {engine->loop,      settings, client->tls,
+    const lk_store_setup_t setup = {engine->loop,      settings, client->transport,
                                     &engine->identity, &events,  engine};
     return (engine->store = lk_store_new(&setup, error)) != NULL &&
            (engine->watchdog = lk_pool_new(engine->loop, "latchkey-watch",

@@ -27,13 +27,13 @@ lk_status_t lk_downgrade(lk_hold_t *hold)
     /* Every renewal from now on carries the new mode, and this is one that a caller waits for. */
     lk_claim_t *claim = hold->claim;
     claim->mode = hold->lock->type->downgrade_to;
-    lk_op_t *op = lk_claim_op(claim, LK_OP_RENEW, NULL, 0);
-    op->flags = LK_OP_HOLDING;
-    op->lease_ms = lk_life_request(&claim->life, lk_now()).lease_ms;
+    uint32_t queued[LK_QUEUED_THREADS_MAX];
+    lk_op_t op = {LK_OP_RENEW, .lease_ms = lk_life_request(&claim->life, lk_now()).lease_ms,
+                  .renew = {claim->life.ticket, .holding = true}};
+    lk_claim_sign(claim, &op, queued);
     lk_call_t call;
-    status = lk_call(client->engine, &call, op);
-    g_free(call.text);
-    if (status == LK_OK && call.outcome == LK_DONE)
+    status = lk_call(client->engine, &call, &op);
+    if (status == LK_OK && call.answer.outcome == LK_DONE)
         return LK_OK;
 
     lk_client_lock(client);

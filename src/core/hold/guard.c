@@ -1,7 +1,6 @@
 /* Guarded writes. A claim remembers only its last one, so a hold makes one at a time. */
 #include "core/client/call.h"
 #include "core/hold/hold.h"
-#include "store/redis/wire.h"
 
 #include <string.h>
 
@@ -10,18 +9,12 @@ enum {
     MOST_BYTES = 32 * 1024 * 1024
 };
 
-typedef struct command {
-    size_t argc;
-    const char *const *argv;
-    const size_t *lengths;
-} command_t;
-
-static size_t length_of(const command_t *command, size_t index)
+static size_t length_of(const lk_guard_op_t *command, size_t index)
 {
     return command->lengths != NULL ? command->lengths[index] : strlen(command->argv[index]);
 }
 
-static lk_status_t check_command(const lk_hold_t *hold, const command_t *command)
+static lk_status_t check_command(const lk_hold_t *hold, const lk_guard_op_t *command)
 {
     if (hold == NULL || hold->lock->group != NULL)
         return lk_fail(LK_INVALID, "the hold is NULL or a multi-lock's; pass one of its members");
@@ -72,66 +65,60 @@ static void end_turn(lk_hold_t *hold)
             lk_future_resolve(LK_CONTAINER(hook, lk_future_t, hook), LK_OK, NULL);
 }
 
-/* NULL if the command would change the lock itself. */
-static lk_op_t *guard_op(const lk_claim_t *claim, const command_t *command)
+static bool is_on_own_key(const lk_hold_t *hold, const lk_guard_op_t *command)
 {
-    g_autoptr(GString) words = g_string_new(NULL);
-    for (size_t i = 0; i < command->argc; i++)
-        lk_wire_put_text(words, command->argv[i], length_of(command, i));
-    lk_op_t *op = lk_claim_op(claim, LK_OP_GUARD, words->str, words->len);
-    op->place_ms = (int64_t)++lk_claim_engine(claim)->last_serial;
-    if (length_of(command, 1) != op->key_length ||
-        memcmp(command->argv[1], op->data, op->key_length) != 0)
-        return op;
-    lk_op_free(op);
-    return NULL;
+    const lk_store_t *store = lk_hold_client(hold)->engine->store;
+    const lk_subject_t *subject = &hold->lock->subject;
+    const char *key = command->argv[1];
+    return length_of(command, 1) == store->prefix_length + subject->name_length &&
+           memcmp(key, store->prefix, store->prefix_length) == 0 &&
+           memcmp(key + store->prefix_length, subject->name, subject->name_length) == 0;
 }
 
-/* The text is a digit for the kind, then the value. */
-static lk_reply_t *reply_from(const lk_call_t *call)
+static lk_reply_t *copy_reply(const lk_reply_t *original)
 {
-    const size_t length = call->text_length > 0 ? call->text_length - 1 : 0;
-    const int kind = call->text_length > 0 ? g_ascii_digit_value(call->text[0]) : -1;
-    lk_reply_t *reply = g_malloc0(sizeof *reply + length + 1);
-    reply->kind = kind >= 0 && kind < LK_REPLY_MISSED ? (lk_reply_kind_t)kind : LK_REPLY_MISSED;
-    reply->text = memcpy(reply + 1, length > 0 ? call->text + 1 : "", length);
-    reply->length = length;
-    if (reply->kind == LK_REPLY_INTEGER)
-        reply->integer = g_ascii_strtoll(reply->text, NULL, 10);
+    lk_reply_t *reply = g_malloc(sizeof *reply + original->length + 1);
+    *reply = *original;
+    reply->text = memcpy(reply + 1, original->text, original->length + 1);
     return reply;
 }
 
 /* Under the mutex, which it drops meanwhile. */
-static lk_status_t run(lk_hold_t *hold, lk_op_t *op, lk_reply_t **reply)
+static lk_status_t run(lk_hold_t *hold, const lk_guard_op_t *command, lk_time_t deadline,
+                       lk_reply_t **reply)
 {
     lk_client_t *client = lk_hold_client(hold);
+    lk_op_t op = {LK_OP_GUARD, .deadline = deadline, .guard = *command};
+    op.guard.ticket = hold->claim->life.ticket;
+    op.guard.number = ++client->engine->last_serial;
+    lk_claim_sign(hold->claim, &op, NULL);
     const bool was_unpassable = hold->claim->unpassable;
     hold->claim->unpassable = true;
     hold->guarding = true;
     lk_call_t call;
-    lk_status_t status = lk_call(client->engine, &call, op);
+    lk_status_t status = lk_call(client->engine, &call, &op);
     lk_client_lock(client);
     end_turn(hold);
     lk_claim_t *claim = lk_hold_claim(hold);
     if (claim != NULL && status != LK_UNAVAILABLE)
         claim->unpassable = was_unpassable;
-    if (status == LK_OK && call.outcome != LK_DONE) {
+    if (status == LK_OK && call.answer.outcome != LK_DONE) {
         if (claim != NULL)
             lk_claim_lose(claim, "Redis no longer has it");
-        status = call.uncertain
+        status = call.answer.uncertain
                      ? lk_fail(LK_UNAVAILABLE, "the lock was lost, before or after the command ran")
                      : lk_hold_state(hold, lk_now());
     }
     if (status == LK_OK && reply != NULL)
-        *reply = reply_from(&call);
-    g_free(call.text);
+        *reply = copy_reply(&call.answer.guard);
+    lk_answer_clear(&call.answer);
     return status;
 }
 
 lk_status_t lk_guarded_write(const lk_hold_t *current, size_t argc, const char *const *argv,
                              const size_t *lengths, lk_reply_t **reply)
 {
-    const command_t command = {argc, argv, lengths};
+    const lk_guard_op_t command = {.argc = argc, .argv = argv, .lengths = lengths};
     if (reply != NULL)
         *reply = NULL;
     if (check_command(current, &command) != LK_OK)
@@ -141,13 +128,10 @@ lk_status_t lk_guarded_write(const lk_hold_t *current, size_t argc, const char *
     const lk_time_t deadline = lk_after_ms(lk_now(), client->settings.timeout_ms);
     lk_client_lock(client);
     lk_status_t status = take_turn(hold, deadline);
-    lk_op_t *op = status == LK_OK ? guard_op(hold->claim, &command) : NULL;
-    if (op != NULL) {
-        op->deadline = deadline;
-        status = run(hold, op, reply);
-    } else if (status == LK_OK) {
+    if (status == LK_OK && is_on_own_key(hold, &command))
         status = lk_fail(LK_INVALID, "a guarded command cannot be on the lock's own key");
-    }
+    if (status == LK_OK)
+        status = run(hold, &command, deadline, reply);
     lk_client_unlock(client);
     lk_hold_unref(hold);
     return status;

@@ -36,7 +36,7 @@ lk_lock_t *lk_lock_new(const lk_type_t *type, const char *name, uint8_t mode, co
         .references = 1,
         .name_hash = g_str_hash(name),
         .type = type,
-        .subject = {.kind = &type->kind,
+        .subject = {.type = &type->kind,
                     .capacity = capacity,
                     .name_length = (uint16_t)name_length,
                     .arg_length = (uint16_t)arg_length,

@@ -106,7 +106,7 @@ static lk_hold_t *remove_entry(entry_t *entry)
 
 static bool conflicts_by_table(const lk_lock_t *held, const lk_lock_t *wanted)
 {
-    const lk_kind_t *kind = &held->type->kind;
+    const lk_type_spec_t *kind = &held->type->kind;
     return held->type == wanted->type && kind->rule == NULL &&
            (kind->conflicts[held->subject.mode] >> wanted->subject.mode & 1) != 0;
 }
@@ -147,11 +147,11 @@ static lk_status_t reenter(lk_lock_t *lock, lk_hold_t **hold)
     return LK_OK;
 }
 
-static lk_extra_t own_tickets(lk_lock_t *lock)
+static lk_tickets_t own_tickets(lk_lock_t *lock)
 {
-    lk_extra_t tickets = {0};
+    lk_tickets_t tickets = {0};
     for (const entry_t *entry = newest_on(lock); entry != NULL; entry = entry->older)
-        lk_extra_add_ticket(&tickets, entry->hold);
+        lk_tickets_add(&tickets, entry->hold);
     return tickets;
 }
 
@@ -228,7 +228,7 @@ static lk_status_t lock_group(lk_lock_t *lock, const lk_terms_t *terms)
     lk_hold_t *whole = lk_hold_new_whole(lock);
     whole->on_lost = terms->options.on_lost;
     whole->user_data = terms->options.user_data;
-    lk_extra_t *tickets = g_new0(lk_extra_t, group->count);
+    lk_tickets_t *tickets = g_new0(lk_tickets_t, group->count);
     bool *fresh = g_new0(bool, group->count);
     lk_status_t status = LK_OK;
     for (size_t i = 0; i < group->count && status == LK_OK; i++) {
@@ -246,7 +246,7 @@ static lk_status_t lock_group(lk_lock_t *lock, const lk_terms_t *terms)
     for (size_t i = 0; i < group->count; i++) {
         const struct lk_member *member = &group->members[i];
         lk_hold_t *hold = whole->members[member->listed_at];
-        g_free(tickets[i].bytes);
+        g_free(tickets[i].items);
         if (status == LK_OK && fresh[i])
             add_entry(member->lock, lk_hold_ref(hold));
         else if (status == LK_OK && whole->on_lost != NULL)
@@ -284,9 +284,9 @@ lk_status_t lk_lock_with(lk_lock_t *lock, const lk_options_t *options)
 
     lk_request_t request;
     lk_request_init(&request, lock, &terms);
-    request.extra = own_tickets(lock);
+    request.own_tickets = own_tickets(lock);
     status = lk_request_run(&request);
-    g_free(request.extra.bytes);
+    g_free(request.own_tickets.items);
     if (status == LK_OK)
         add_entry(request.hold->lock, request.hold);
     return status;

@@ -3,7 +3,6 @@
 #include "core/claim/request.h"
 #include "core/client/call.h"
 #include "core/hold/hold.h"
-#include "store/redis/wire.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -12,18 +11,19 @@ enum {
     TOKEN_AT = sizeof "lk1." - 1,
     WEIGHT_AT = TOKEN_AT + 17,
     ID_AT = WEIGHT_AT + 9,
-    CHECK_AT = ID_AT + LK_ID_SIZE + 1,
+    SERIAL_AT = ID_AT + LK_CLIENT_ID_SIZE,
+    CHECK_AT = SERIAL_AT + 15,
     RECEIPT_LENGTH = CHECK_AT + 16
 };
 G_STATIC_ASSERT(RECEIPT_LENGTH < LK_RECEIPT_SIZE);
 
 static void write_receipt(char out[LK_RECEIPT_SIZE], const lk_subject_t *subject, uint64_t token,
-                          uint32_t weight, const char *id)
+                          uint32_t weight, const char *client_id, uint64_t serial)
 {
-    g_snprintf(out, LK_RECEIPT_SIZE, "lk1.%016" PRIx64 ".%08" PRIx32 ".%.*s.", token, weight,
-               LK_ID_SIZE, id);
+    g_snprintf(out, LK_RECEIPT_SIZE, "lk1.%016" PRIx64 ".%08" PRIx32 ".%s%014" PRIx64 ".", token,
+               weight, client_id, serial);
     g_autofree char *sealed = g_strdup_printf(
-        "%s %" PRIu64 " %u %u %u %s%s", out, subject->kind->fingerprint, subject->capacity,
+        "%s %" PRIu64 " %u %u %u %s%s", out, subject->type->fingerprint, subject->capacity,
         subject->mode, subject->name_length, subject->name, subject->arg);
     lk_fork_block();
     g_autofree char *check = g_compute_checksum_for_string(G_CHECKSUM_SHA256, sealed, -1);
@@ -46,27 +46,20 @@ static lk_status_t transfer_away(lk_hold_t *hold, lk_identity_t *heir, int64_t k
 {
     const lk_claim_t *claim = hold->claim;
     lk_engine_t *engine = lk_claim_engine(claim);
-    lk_subject_t subject = hold->lock->subject;
-    subject.mode = claim->mode;
-    char old_id[LK_ID_SIZE];
-    char new_id[LK_ID_SIZE];
-    lk_claimant_t claimant = {&engine->identity, claim->serial, claim->weight,
-                              .label = claim->label};
-    lk_wire_id(old_id, &claimant);
-    claimant.identity = heir;
-    lk_wire_id(new_id, &claimant);
-
-    lk_op_t *op = lk_op_new(engine->store, LK_OP_TRANSFER, &subject, &claimant, old_id, LK_ID_SIZE);
-    lk_claim_sign(claim, op);
-    op->lease_ms = keep_ms;
+    lk_op_t op = {LK_OP_TRANSFER, .lease_ms = keep_ms,
+                  .transfer = {claim->life.ticket, .from.serial = claim->serial}};
+    memcpy(op.transfer.from.client, engine->identity.id, sizeof engine->identity.id);
+    lk_claim_sign(claim, &op, NULL);
+    op.claimant.identity = heir;
+    op.claimant.thread = 0;
     lk_hold_mute(hold);
     lk_call_t call;
-    const lk_status_t status = lk_call(engine, &call, op);
-    g_free(call.text);
-    if (status == LK_OK && call.outcome != LK_DONE)
-        return lk_fail(LK_LOST, "\"%.200s\" was lost: Redis no longer has it", subject.name);
+    const lk_status_t status = lk_call(engine, &call, &op);
+    if (status == LK_OK && call.answer.outcome != LK_DONE)
+        return lk_fail(LK_LOST, "\"%.200s\" was lost: Redis no longer has it", op.subject.name);
     if (status == LK_OK && receipt != NULL)
-        write_receipt(receipt, &subject, hold->token, claimant.weight, new_id);
+        write_receipt(receipt, &op.subject, hold->token, op.claimant.permits, heir->id,
+                      op.claimant.serial);
     return status;
 }
 
@@ -100,15 +93,17 @@ lk_status_t lk_detach(lk_hold_t *hold, int64_t keep_ms, char receipt[LK_RECEIPT_
     return status;
 }
 
-static bool read_receipt(const char *receipt, lk_request_t *request)
+static bool read_receipt(const char *receipt, lk_request_t *request, lk_claim_id_t *id)
 {
     if (receipt == NULL || strnlen(receipt, LK_RECEIPT_SIZE) != RECEIPT_LENGTH)
         return false;
     request->token = g_ascii_strtoull(receipt + TOKEN_AT, NULL, 16);
     request->weight = (uint32_t)g_ascii_strtoull(receipt + WEIGHT_AT, NULL, 16);
+    g_strlcpy(id->client, receipt + ID_AT, sizeof id->client);
+    id->serial = g_ascii_strtoull(receipt + SERIAL_AT, NULL, 16);
     char expected[LK_RECEIPT_SIZE];
-    write_receipt(expected, &request->lock->subject, request->token, request->weight,
-                  receipt + ID_AT);
+    write_receipt(expected, &request->lock->subject, request->token, request->weight, id->client,
+                  id->serial);
     return strcmp(receipt, expected) == 0 && request->token <= INT64_MAX;
 }
 
@@ -123,11 +118,11 @@ lk_status_t lk_adopt(lk_lock_t *lock, const char *receipt, const lk_options_t *o
         return LK_INVALID;
     lk_request_t request;
     lk_request_init(&request, lock, &terms);
-    if (lock->group != NULL || !read_receipt(receipt, &request))
+    lk_claim_id_t id;
+    if (lock->group != NULL || !read_receipt(receipt, &request, &id))
         return lk_fail(LK_INVALID, "the receipt is malformed, or is for another lock or mode");
-    char old_id[LK_ID_SIZE];
     request.kind = LK_REQUEST_ADOPT;
-    request.extra = (lk_extra_t){memcpy(old_id, receipt + ID_AT, LK_ID_SIZE), LK_ID_SIZE};
+    request.claim_id = &id;
     const lk_status_t status = lk_request_run(&request);
     *out = request.hold;
     return status;

@@ -43,7 +43,7 @@ static lk_status_t copy_modes(lk_type_t *type, const lk_type_def_t *def)
     return LK_OK;
 }
 
-static lk_status_t copy_conflicts(lk_kind_t *kind, const lk_type_def_t *def)
+static lk_status_t copy_conflicts(lk_type_spec_t *kind, const lk_type_def_t *def)
 {
     if ((def->conflicts == NULL) == (def->rule == NULL))
         return lk_fail(LK_INVALID, "a type has either a conflict table or a rule");
@@ -117,7 +117,7 @@ static void hash_text(GChecksum *checksum, const char *text)
 }
 
 /* Stored in every claim, so it must not change between releases. */
-static uint64_t fingerprint(const lk_kind_t *kind)
+static uint64_t fingerprint(const lk_type_spec_t *kind)
 {
     g_autoptr(GChecksum) checksum = g_checksum_new(G_CHECKSUM_SHA256);
     hash_text(checksum, kind->name);
@@ -191,10 +191,7 @@ lk_status_t lk_type_register(lk_client_t *client, const lk_type_def_t *def, cons
                                                                        lk_thread_error());
     if (status == LK_OK && type->kind.rule != NULL) {
         lk_call_t call;
-        const lk_subject_t subject = {.kind = &type->kind};
-        status =
-            lk_call(engine, &call, lk_op_new(engine->store, LK_OP_HELLO, &subject, NULL, NULL, 0));
-        g_free(call.text);
+        status = lk_call(engine, &call, &(lk_op_t){LK_OP_HELLO, .subject.type = &type->kind});
     } else {
         lk_client_unlock(client);
     }

@@ -5,7 +5,7 @@
 #include "core/observe/events.h"
 
 struct lk_type {
-    lk_kind_t kind;
+    lk_type_spec_t kind;
     lk_client_t *client;
     const lk_type_def_t *origin; /* the static definition of a stock type */
     uint32_t capacity;

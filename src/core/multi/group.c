@@ -17,7 +17,7 @@ typedef struct part {
 
 typedef struct attempt {
     lk_hold_t *whole;
-    const lk_extra_t *own_tickets;
+    const lk_tickets_t *own_tickets;
     lk_terms_t terms;
     lk_terms_t part_terms; /* the same, but a loss is announced only once all are held */
     lk_done_cb done;       /* NULL if the caller blocks */
@@ -72,7 +72,7 @@ static attempt_t *attempt_new(lk_hold_t *whole, const lk_terms_t *terms, lk_done
 static void attempt_free(attempt_t *attempt)
 {
     for (size_t i = 0; i < attempt->count; i++)
-        g_free(attempt->parts[i].request.extra.bytes);
+        g_free(attempt->parts[i].request.own_tickets.items);
     lk_terms_clear(&attempt->terms);
     g_free(attempt);
 }
@@ -87,13 +87,14 @@ static bool shares_name_with_previous(const attempt_t *attempt, size_t index)
 static void name_own_tickets(attempt_t *attempt, size_t index)
 {
     part_t *part = &attempt->parts[index];
-    lk_extra_t *extra = &part->request.extra;
-    g_free(extra->bytes);
-    *extra = attempt->own_tickets != NULL ? attempt->own_tickets[part->listed_at] : (lk_extra_t){0};
-    extra->bytes = g_memdup2(extra->bytes, extra->length);
+    lk_tickets_t *tickets = &part->request.own_tickets;
+    g_free(tickets->items);
+    *tickets =
+        attempt->own_tickets != NULL ? attempt->own_tickets[part->listed_at] : (lk_tickets_t){0};
+    tickets->items = g_memdup2(tickets->items, tickets->count * sizeof *tickets->items);
     while (shares_name_with_previous(attempt, index) &&
            attempt->parts[--index].request.hold != NULL)
-        lk_extra_add_ticket(extra, attempt->parts[index].request.hold);
+        lk_tickets_add(tickets, attempt->parts[index].request.hold);
 }
 
 /* Returns with the mutex of the last part's client, which it also returns. */
@@ -264,7 +265,7 @@ static bool plan_round(attempt_t *attempt)
 }
 
 lk_status_t lk_group_acquire(lk_hold_t *whole, const lk_terms_t *terms,
-                             const lk_extra_t *own_tickets)
+                             const lk_tickets_t *own_tickets)
 {
     attempt_t *attempt = attempt_new(whole, terms, NULL);
     attempt->own_tickets = own_tickets;

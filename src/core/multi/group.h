@@ -27,7 +27,7 @@ int lk_group_compare_names(const lk_lock_t *a, const lk_lock_t *b);
  * `own_tickets`, if not NULL, has for each listed member the calling thread's tickets on
  * that name. */
 lk_status_t lk_group_acquire(lk_hold_t *whole, const lk_terms_t *terms,
-                             const lk_extra_t *own_tickets);
+                             const lk_tickets_t *own_tickets);
 
 /* `done` runs if and only if this returns LK_OK. */
 lk_status_t lk_group_acquire_async(lk_lock_t *lock, const lk_terms_t *terms, lk_done_cb done);

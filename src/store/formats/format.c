@@ -12,10 +12,10 @@ const lk_format_t *lk_format_of(lk_format_id_t id)
     return formats[id];
 }
 
-bool lk_kind_is_mutex(const lk_kind_t *kind)
+bool lk_type_is_mutex(const lk_type_spec_t *type)
 {
-    return strcmp(kind->name, "mutex") == 0 && kind->mode_count == 1 && kind->conflicts[0] == 1 &&
-           kind->rule == NULL;
+    return strcmp(type->name, "mutex") == 0 && type->mode_count == 1 && type->conflicts[0] == 1 &&
+           type->rule == NULL;
 }
 
 int64_t lk_format_grace_ms(const lk_format_t *format, const lk_settings_t *settings)

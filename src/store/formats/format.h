@@ -10,7 +10,7 @@
 /* A lock's key, and where it lies. */
 typedef struct lk_locus {
     const lk_store_t *store;
-    const lk_kind_t *kind; /* may be NULL */
+    const lk_type_spec_t *type; /* may be NULL */
     const char *key;
     size_t key_length;
     bool sharded;
@@ -28,7 +28,7 @@ typedef struct lk_format {
     int64_t shared_lease_ms; /* see lk_store_t */
 
     /* NULL: every type. */
-    bool (*admits)(const lk_kind_t *kind);
+    bool (*admits)(const lk_type_spec_t *type);
 
     /* Optional. Appends what the Lua puts before a client's id to name that client's channel. The
      * channel carries notices, and serves all of a server's or a slot's locks. */
@@ -47,7 +47,7 @@ typedef struct lk_format {
 
 const lk_format_t *lk_format_of(lk_format_id_t id);
 
-bool lk_kind_is_mutex(const lk_kind_t *kind);
+bool lk_type_is_mutex(const lk_type_spec_t *type);
 
 extern const lk_format_t lk_native_format;
 extern const lk_format_t lk_plain_format;

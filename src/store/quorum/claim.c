@@ -3,7 +3,6 @@
 #include "store/quorum/quorum_parts.h"
 
 #include "base/backoff.h"
-#include "store/redis/wire.h"
 
 enum {
     SPREAD_ATTEMPTS = 6,
@@ -35,7 +34,7 @@ typedef struct claim {
     lk_time_t spread_at;
 } claim_t;
 
-static void on_answer(lk_op_t *op, const lk_answer_t *answer);
+static void on_answer(void *owner, const lk_answer_t *answer);
 
 static claim_t *claim_of(const lk_seat_t *seat)
 {
@@ -49,7 +48,7 @@ static bool is_fenced(const claim_t *claim)
 
 static bool is_releasing(const lk_seat_t *seat)
 {
-    return seat->op != NULL && seat->op->kind == LK_OP_RELEASE;
+    return seat->op != NULL && seat->opcode == LK_OP_RELEASE;
 }
 
 static void rest_on(claim_t *claim, lk_majority_t *majority)
@@ -69,51 +68,61 @@ static const lk_contact_t *basis_at(const lk_seat_t *seat)
 }
 
 /* Each server gives the claim a ticket of its own at first, so all but a renewal go by its id. */
-static lk_op_t *question(lk_seat_t *seat, lk_op_kind_t kind)
+static lk_op_t question(const lk_seat_t *seat, lk_opcode_t opcode)
 {
     const claim_t *claim = claim_of(seat);
-    lk_op_t *op = lk_seat_question(seat, kind, on_answer);
-    if (kind == LK_OP_RENEW) {
-        op->stamp = 0;
+    const lk_op_t *asked = &claim->poll.request->op;
+    lk_op_t op = *asked;
+    op.opcode = opcode;
+    op.repeats = opcode == LK_OP_ACQUIRE && seat->touched;
+    op.routine &= opcode == LK_OP_RENEW;
+    if (opcode == LK_OP_ACQUIRE) {
+        op.acquire = asked->opcode == LK_OP_ACQUIRE ? asked->acquire : (lk_acquire_op_t){0};
+        op.acquire.tries = true;
+        op.acquire.ticket_floor = 0;
+    } else if (opcode == LK_OP_SEAL) {
+        op.seal = (lk_seal_op_t){.ticket = claim->ticket};
+    } else if (opcode == LK_OP_RELEASE) {
+        op.release = (lk_release_op_t){0};
     } else {
-        op->flags &= LK_OP_PATIENT;
-        op->ticket = kind == LK_OP_SEAL ? claim->ticket : 0;
+        op.stamp = 0;
     }
-    if (kind == LK_OP_ACQUIRE)
-        op->flags |= LK_OP_TRY | (seat->touched ? LK_OP_RESENT : 0);
-    if ((kind == LK_OP_RENEW && claim->puts_back) ||
-        (kind == LK_OP_RELEASE && claim->basis != NULL))
-        op->stamp = basis_at(seat) != NULL ? basis_at(seat)->stamp : ANY_EARLIER_LIFE;
+    if ((opcode == LK_OP_RENEW && claim->puts_back) ||
+        (opcode == LK_OP_RELEASE && claim->basis != NULL))
+        op.stamp = basis_at(seat) != NULL ? basis_at(seat)->stamp : ANY_EARLIER_LIFE;
     return op;
 }
 
 static void ask(lk_seat_t *seat)
 {
-    lk_seat_send(seat, question(seat, seat->poll->request->kind));
+    const lk_op_t op = question(seat, seat->poll->request->op.opcode);
+    lk_seat_send(seat, &op, on_answer);
 }
 
 static void seal(lk_seat_t *seat)
 {
+    const lk_op_t op = question(seat, LK_OP_SEAL);
     lk_seat_reopen(seat);
-    lk_seat_send(seat, question(seat, LK_OP_SEAL));
+    lk_seat_send(seat, &op, on_answer);
 }
 
 static void plant(lk_seat_t *seat)
 {
-    lk_op_t *op = question(seat, is_fenced(claim_of(seat)) ? LK_OP_SEAL : LK_OP_ACQUIRE);
-    op->flags |= LK_OP_HOLDING;
-    op->deadline = 0;
+    lk_op_t op = question(seat, is_fenced(claim_of(seat)) ? LK_OP_SEAL : LK_OP_ACQUIRE);
+    if (op.opcode == LK_OP_SEAL)
+        op.seal.plants = true;
+    op.deadline = 0;
     seat->vote = LK_VOTE_PENDING;
-    lk_seat_send(seat, op);
+    lk_seat_send(seat, &op, on_answer);
 }
 
 /* A frozen server runs what it was sent when it thaws, so the release waits for it. */
 static void undo(lk_seat_t *seat)
 {
-    lk_op_t *op = question(seat, LK_OP_RELEASE);
-    op->deadline = lk_after_ms(lk_now(), claim_of(seat)->longest_lease_ms);
+    lk_op_t op = question(seat, LK_OP_RELEASE);
+    op.deadline = lk_after_ms(lk_now(), claim_of(seat)->longest_lease_ms);
     seat->undoing = true;
-    lk_seat_send(seat, op);
+    lk_seat_send(seat, &op, on_answer);
 }
 
 static void withdraw_all_but_releases(claim_t *claim)
@@ -155,11 +164,11 @@ static lk_answer_t grant_of(claim_t *claim)
         const lk_seat_t *seat = &poll->seats[i];
         if (seat->vote == LK_VOTE_YES) {
             grant.sent_at = MIN(grant.sent_at, seat->answer.sent_at);
-            grant.ticket = MAX(grant.ticket, seat->answer.ticket);
+            grant.claim.ticket = MAX(grant.claim.ticket, seat->answer.claim.ticket);
         }
     }
     claim->exclusive_until =
-        MIN(majority->contact.sure_until, lk_safe_until(grant.sent_at, poll->request->lease_ms));
+        MIN(majority->contact.sure_until, lk_safe_until(grant.sent_at, poll->request->op.lease_ms));
     return grant;
 }
 
@@ -169,7 +178,7 @@ static void hold(claim_t *claim, lk_answer_t grant)
     claim->step = STEP_HELD;
     claim->spread_attempts = 0;
     claim->spread_at = 0;
-    grant.ticket = claim->ticket;
+    grant.claim.ticket = claim->ticket;
     lk_poll_answer(&claim->poll, grant);
 }
 
@@ -197,7 +206,7 @@ static void on_majority_granted(claim_t *claim, lk_time_t now)
     } else if (sealed || !is_fenced(claim)) {
         hold(claim, grant);
     } else {
-        start_sealing(claim, grant.ticket);
+        start_sealing(claim, grant.claim.ticket);
     }
 }
 
@@ -205,12 +214,12 @@ static void refuse(claim_t *claim)
 {
     lk_poll_t *poll = &claim->poll;
     lk_answer_t busy = {.outcome = LK_BUSY,
-                        .wait_ms = poll->request->lease_ms,
+                        .claim.wait_ms = poll->request->op.lease_ms,
                         .sent_at = lk_now(),
                         .contact = &lk_majority_of(poll, false)->contact};
     for (size_t i = 0; i < poll->quorum->size; i++)
         if (poll->seats[i].vote == LK_VOTE_NO)
-            busy.wait_ms = MIN(busy.wait_ms, poll->seats[i].answer.wait_ms);
+            busy.claim.wait_ms = MIN(busy.claim.wait_ms, poll->seats[i].answer.claim.wait_ms);
     lk_poll_answer(poll, busy);
 }
 
@@ -262,7 +271,7 @@ static void judge_renewal(claim_t *claim, lk_tally_t tally, lk_time_t now)
     if (claim->puts_back)
         claim->exclusive_until = lk_majority_refresh(quorum, claim->basis);
 
-    if (poll->request->done == NULL) {
+    if (poll->request->pending.done == NULL) {
         lk_poll_answer(poll, (lk_answer_t){0}); /* to nobody */
         rest_unrenewed(claim);
     } else if (claim->puts_back && now >= claim->exclusive_until) {
@@ -321,7 +330,7 @@ static lk_time_t spread(claim_t *claim, lk_time_t now)
 /* A seat's question has its own deadline, but an earlier release in its place has not. */
 static lk_time_t time_out_undoers(claim_t *claim, lk_time_t now)
 {
-    const lk_time_t deadline = claim->poll.request->deadline;
+    const lk_time_t deadline = claim->poll.request->op.deadline;
     lk_time_t due = LK_NEVER;
     for (size_t i = 0; i < claim->poll.quorum->size; i++) {
         lk_seat_t *seat = &claim->poll.seats[i];
@@ -413,18 +422,20 @@ static bool vouches(lk_seat_t *seat, const lk_answer_t *grant)
     return !in_doubt || seat->vouching_life == grant->contact->stamp;
 }
 
-static void on_answer(lk_op_t *op, const lk_answer_t *answer)
+static void on_answer(void *owner, const lk_answer_t *answer)
 {
-    lk_seat_t *seat = lk_seat_answered(op, answer);
+    lk_seat_t *seat = owner;
+    lk_seat_answered(seat, answer);
     claim_t *claim = claim_of(seat);
     const bool granted = answer->outcome == LK_DONE;
     const bool overwritten = answer->outcome == LK_FAILED && answer->error->status == LK_MISMATCH;
-    seat->touched |= op->kind != LK_OP_RELEASE && (granted || answer->uncertain);
-    if (op->kind == LK_OP_RELEASE)
+    seat->touched |= answer->opcode != LK_OP_RELEASE && (granted || answer->uncertain);
+    if (answer->opcode == LK_OP_RELEASE)
         on_released(seat, answer);
-    else if (granted && op->kind == LK_OP_ACQUIRE && claim->step != STEP_ASKING && is_fenced(claim))
+    else if (granted && answer->opcode == LK_OP_ACQUIRE && claim->step != STEP_ASKING &&
+             is_fenced(claim))
         seal(seat);
-    else if ((granted && !vouches(seat, answer)) || (overwritten && op->kind == LK_OP_RENEW))
+    else if ((granted && !vouches(seat, answer)) || (overwritten && answer->opcode == LK_OP_RENEW))
         lk_seat_vote(seat, &(lk_answer_t){.outcome = LK_MISSING, .contact = answer->contact});
     else
         lk_seat_vote(seat, answer);
@@ -442,11 +453,9 @@ GHashTable *lk_quorum_claims_new(void)
     return g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, free_claim);
 }
 
-static claim_t *claim_for(lk_quorum_t *quorum, const lk_op_t *request)
+static claim_t *claim_for(lk_quorum_t *quorum, const lk_quorum_op_t *request)
 {
-    const char *id = lk_op_body(request) + (request->kind == LK_OP_RELEASE ? 0 : LK_BODY_ID_OFFSET);
-    const uint64_t serial =
-        lk_wire_serial(&(lk_cursor_t){id + LK_CLIENT_ID_SIZE, LK_SERIAL_SIZE, false});
+    const uint64_t serial = request->op.claimant.serial;
     claim_t *claim = g_hash_table_lookup(quorum->claims, &serial);
     if (claim != NULL)
         return claim;
@@ -454,24 +463,26 @@ static claim_t *claim_for(lk_quorum_t *quorum, const lk_op_t *request)
     claim->serial = serial;
     claim->longest_lease_ms = quorum->setup.settings->watchdog_ms;
     for (size_t i = 0; i < quorum->size; i++)
-        claim->poll.seats[i].touched = request->kind != LK_OP_ACQUIRE;
+        claim->poll.seats[i].touched = request->op.opcode != LK_OP_ACQUIRE;
     g_hash_table_insert(quorum->claims, &claim->serial, claim);
     return claim;
 }
 
-void lk_quorum_claim_take(lk_quorum_t *quorum, lk_op_t *request)
+void lk_quorum_claim_take(lk_quorum_t *quorum, lk_quorum_op_t *request)
 {
     claim_t *claim = claim_for(quorum, request);
     const lk_time_t now = lk_now();
     withdraw_all_but_releases(claim);
     lk_poll_open(&claim->poll, request);
-    claim->longest_lease_ms = MAX(claim->longest_lease_ms, request->lease_ms);
-    if (request->kind == LK_OP_ACQUIRE) {
+    claim->longest_lease_ms = MAX(claim->longest_lease_ms, request->op.lease_ms);
+    if (request->op.opcode == LK_OP_ACQUIRE) {
         claim->step = STEP_ASKING;
         lk_members_probe(quorum, now);
+    } else if (request->op.opcode == LK_OP_RENEW) {
+        claim->step = STEP_RENEWING;
+        claim->ticket = request->op.renew.ticket;
     } else {
-        claim->step = request->kind == LK_OP_RENEW ? STEP_RENEWING : STEP_RELEASING;
-        claim->ticket = request->ticket;
+        claim->step = STEP_RELEASING;
     }
     /* A hold that is in doubt may have had a successor, whom a second restart has erased too. */
     claim->puts_back = claim->step == STEP_RENEWING && claim->basis != NULL &&

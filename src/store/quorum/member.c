@@ -9,9 +9,9 @@ const char *lk_member_name(const lk_member_t *member, char text[LK_ADDRESS_TEXT_
     return lk_address_text(member->settings.addresses, text);
 }
 
-void lk_member_note(lk_member_t *member, const lk_op_t *op, const lk_answer_t *answer)
+void lk_member_note(lk_member_t *member, const lk_answer_t *answer)
 {
-    const bool greeted = op->kind == LK_OP_HELLO;
+    const bool greeted = answer->opcode == LK_OP_HELLO;
     if (answer->outcome == LK_FAILED) {
         if (greeted) {
             member->absent_until = LK_NEVER;
@@ -22,8 +22,8 @@ void lk_member_note(lk_member_t *member, const lk_op_t *op, const lk_answer_t *a
     member->misfit.status = LK_OK;
     /* In its restart grace a server answers all but acquires. */
     if (greeted)
-        member->absent_until = lk_after_ms(answer->sent_at, answer->wait_ms);
-    else if (op->kind == LK_OP_ACQUIRE)
+        member->absent_until = lk_after_ms(answer->sent_at, answer->hello.grace_left_ms);
+    else if (answer->opcode == LK_OP_ACQUIRE)
         member->absent_until = 0;
     if (member->stamp != answer->contact->stamp) {
         member->stamp = answer->contact->stamp;
@@ -32,12 +32,12 @@ void lk_member_note(lk_member_t *member, const lk_op_t *op, const lk_answer_t *a
     }
 }
 
-static void on_probed(lk_op_t *op, const lk_answer_t *answer)
+static void on_probed(void *owner, const lk_answer_t *answer)
 {
-    lk_member_t *member = op->owner;
+    lk_member_t *member = owner;
     member->probing = false;
     member->probe_at = lk_now() + PROBE_PAUSE;
-    lk_member_note(member, op, answer);
+    lk_member_note(member, answer);
 }
 
 void lk_members_probe(lk_quorum_t *quorum, lk_time_t now)
@@ -47,11 +47,9 @@ void lk_members_probe(lk_quorum_t *quorum, lk_time_t now)
         if (member->probing || now < member->probe_at ||
             (member->stamp != 0 && member->absent_until != LK_NEVER))
             continue;
-        lk_op_t *op = lk_op_new(member->store, LK_OP_HELLO, NULL, NULL, NULL, 0);
-        op->done = on_probed;
-        op->owner = member;
         member->probing = true;
-        member->store->methods->submit(member->store, op);
+        member->store->methods->submit(member->store, &(lk_op_t){.opcode = LK_OP_HELLO}, on_probed,
+                                       member);
     }
 }
 
@@ -84,11 +82,11 @@ static void on_notice(void *owner, const lk_notice_t *notice)
     (void)notice;
 }
 
-static void on_seen(void *owner, const lk_op_t *op, uint64_t serial, uint64_t ticket)
+static void on_seen(void *owner, const lk_subject_t *subject, uint64_t serial, uint64_t ticket)
 {
     const lk_quorum_t *quorum = ((lk_member_t *)owner)->quorum;
     if (!g_hash_table_contains(quorum->claims, &serial))
-        quorum->setup.events->seen(quorum->setup.owner, op, serial, ticket);
+        quorum->setup.events->seen(quorum->setup.owner, subject, serial, ticket);
 }
 
 static void on_contact_replaced(void *owner, const lk_contact_t *contact)

@@ -1,14 +1,11 @@
 #include "store/quorum/quorum_parts.h"
 
 #include "store/redis/redis.h"
-#include "store/redis/wire.h"
-
-#include <string.h>
 
 static void forget_answer(lk_seat_t *seat)
 {
     lk_contact_unref(seat->answer.contact);
-    g_free((char *)seat->answer.text);
+    lk_answer_clear(&seat->answer);
     g_free((lk_error_t *)seat->answer.error);
     seat->answer = (lk_answer_t){0};
 }
@@ -36,7 +33,7 @@ void lk_poll_free(lk_poll_t *poll)
     forget_answers(poll);
     lk_timer_stop(poll->quorum->setup.loop, &poll->timer);
     lk_list_remove(&poll->hook);
-    lk_op_free(poll->request);
+    g_free(poll->request);
     g_free(poll->seats);
     g_free(poll);
 }
@@ -47,10 +44,9 @@ void lk_seat_reopen(lk_seat_t *seat)
     seat->vote = LK_VOTE_PENDING;
 }
 
-void lk_poll_open(lk_poll_t *poll, lk_op_t *request)
+void lk_poll_open(lk_poll_t *poll, lk_quorum_op_t *request)
 {
-    if (poll->request != NULL)
-        lk_op_free(poll->request);
+    g_free(poll->request);
     poll->request = request;
     poll->decided = false;
     poll->linger_until = 0;
@@ -58,57 +54,37 @@ void lk_poll_open(lk_poll_t *poll, lk_op_t *request)
         lk_seat_reopen(&poll->seats[i]);
 }
 
-lk_op_t *lk_seat_question(lk_seat_t *seat, lk_op_kind_t kind,
-                          void (*done)(lk_op_t *op, const lk_answer_t *answer))
-{
-    const lk_op_t *request = seat->poll->request;
-    lk_op_t *op = g_memdup2(request, sizeof *request + request->key_length + request->body_length +
-                                         request->extra_length);
-    if (kind == LK_OP_RELEASE && request->kind != LK_OP_RELEASE) {
-        memmove(op->data + op->key_length, lk_op_body(op) + LK_BODY_ID_OFFSET, LK_ID_SIZE);
-        op->body_length = LK_ID_SIZE;
-        op->extra_length = 0;
-    }
-    op->kind = kind;
-    op->shard = 0;
-    op->done = done;
-    op->owner = seat;
-    return op;
-}
-
-void lk_seat_send(lk_seat_t *seat, lk_op_t *op)
+void lk_seat_send(lk_seat_t *seat, const lk_op_t *op, lk_answer_cb done)
 {
     lk_member_t *member = seat->member;
     lk_store_t *store = member->store;
     store->highest_ticket = MAX(store->highest_ticket, member->quorum->store.highest_ticket);
-    if (op->kind == LK_OP_RELEASE && member->releases++ == 0)
+    if (op->opcode == LK_OP_RELEASE && member->releases++ == 0)
         member->released_at = lk_now();
-    seat->op = op;
-    store->methods->submit(store, op);
+    seat->opcode = op->opcode;
+    seat->op = store->methods->submit(store, op, done, seat);
 }
 
 static void vacate(lk_seat_t *seat)
 {
-    seat->member->releases -= seat->op->kind == LK_OP_RELEASE;
+    seat->member->releases -= seat->opcode == LK_OP_RELEASE;
     seat->op = NULL;
 }
 
-lk_seat_t *lk_seat_answered(const lk_op_t *op, const lk_answer_t *answer)
+void lk_seat_answered(lk_seat_t *seat, const lk_answer_t *answer)
 {
-    lk_seat_t *seat = op->owner;
     vacate(seat);
     if (seat->member->releases > 0 && answer->outcome != LK_FAILED)
         seat->member->released_at = lk_now();
-    lk_member_note(seat->member, op, answer);
-    return seat;
+    lk_member_note(seat->member, answer);
 }
 
 void lk_seat_withdraw(lk_seat_t *seat)
 {
-    lk_op_t *op = seat->op;
+    lk_pending_t *op = seat->op;
     if (op == NULL)
         return;
-    const bool stores = op->kind != LK_OP_RELEASE;
+    const bool stores = seat->opcode != LK_OP_RELEASE;
     vacate(seat);
     if (lk_redis_withdraw(op) && stores)
         seat->touched = true;
@@ -146,8 +122,7 @@ void lk_seat_vote(lk_seat_t *seat, const lk_answer_t *answer)
         vote_failed(seat, &error);
     } else {
         seat->vote = answer->outcome == LK_DONE ? LK_VOTE_YES : LK_VOTE_NO;
-        seat->answer = *answer;
-        seat->answer.text = g_memdup2(answer->text, answer->text_length);
+        seat->answer = lk_answer_keep(answer);
         lk_contact_ref(answer->contact);
     }
     if (seat->poll->decided)
@@ -180,7 +155,7 @@ bool lk_poll_is_blocked_by(const lk_poll_t *poll, size_t against)
 bool lk_poll_lingers(lk_poll_t *poll, lk_time_t patience, lk_time_t now)
 {
     if (poll->linger_until == 0)
-        poll->linger_until = MIN(now + patience, MAX(now, poll->request->deadline));
+        poll->linger_until = MIN(now + patience, MAX(now, poll->request->op.deadline));
     for (size_t i = 0; i < poll->quorum->size; i++) {
         lk_member_t *member = poll->seats[i].member;
         if (poll->seats[i].vote != LK_VOTE_PENDING || now < member->absent_until)
@@ -205,16 +180,17 @@ const lk_error_t *lk_poll_gravest_failure(const lk_poll_t *poll)
 
 void lk_poll_answer(lk_poll_t *poll, lk_answer_t answer)
 {
-    lk_op_t *request = poll->request;
+    lk_quorum_op_t *request = poll->request;
+    answer.opcode = request->op.opcode;
     poll->decided = true;
     lk_timer_stop(poll->quorum->setup.loop, &poll->timer);
     if (answer.contact == NULL)
         answer.contact = poll->quorum->nowhere;
     /* What an acquire may have left behind is the quorum's to undo, not the core's. */
-    for (size_t i = 0; i < poll->quorum->size && request->kind != LK_OP_ACQUIRE; i++)
+    for (size_t i = 0; i < poll->quorum->size && answer.opcode != LK_OP_ACQUIRE; i++)
         answer.uncertain |= poll->seats[i].answer.uncertain;
-    if (request->done != NULL)
-        request->done(request, &answer);
+    if (request->pending.done != NULL)
+        request->pending.done(request->pending.owner, &answer);
     forget_answers(poll);
 }
 

@@ -2,40 +2,85 @@
 
 #include "store/quorum/quorum_parts.h"
 
+#include <string.h>
+
 #define LONGEST_PATIENCE (250 * LK_MILLISECOND)
 
 static void take_inbox(lk_task_t *task)
 {
     lk_quorum_t *quorum = LK_CONTAINER(task, lk_quorum_t, intake);
     for (lk_list_t *hook = NULL; (hook = lk_list_pop(&quorum->inbox)) != NULL;) {
-        lk_op_t *op = LK_CONTAINER(hook, lk_op_t, hook);
-        if (op->done == NULL && op->kind != LK_OP_RELEASE)
-            lk_op_free(op);
-        else if (op->kind == LK_OP_ACQUIRE || op->kind == LK_OP_RENEW || op->kind == LK_OP_RELEASE)
-            lk_quorum_claim_take(quorum, op);
+        lk_quorum_op_t *request = LK_CONTAINER(hook, lk_quorum_op_t, hook);
+        const lk_opcode_t opcode = request->op.opcode;
+        if (request->pending.done == NULL && opcode != LK_OP_RELEASE)
+            g_free(request);
+        else if (opcode == LK_OP_ACQUIRE || opcode == LK_OP_RENEW || opcode == LK_OP_RELEASE)
+            lk_quorum_claim_take(quorum, request);
         else
-            lk_quorum_admin_take(quorum, op);
+            lk_quorum_admin_take(quorum, request);
     }
 }
 
-static void submit(lk_store_t *store, lk_op_t *op)
+static const void *keep(char **room, const void *bytes, size_t size)
 {
-    lk_quorum_t *quorum = LK_CONTAINER(store, lk_quorum_t, store);
-    if (op->deadline == 0)
-        op->deadline = lk_after_ms(lk_now(), quorum->setup.settings->timeout_ms);
-    lk_list_append(&quorum->inbox, &op->hook);
-    lk_loop_defer(quorum->setup.loop, &quorum->intake);
+    if (size == 0)
+        return NULL;
+    *room += size;
+    return memcpy(*room - size, bytes, size);
 }
 
-static lk_status_t admits(const lk_store_t *store, const lk_kind_t *kind, lk_error_t *error)
+static size_t size_of(const char *text)
+{
+    return text != NULL ? strlen(text) + 1 : 0;
+}
+
+/* In one allocation, with the widest items first so that all are aligned. */
+static lk_quorum_op_t *copy_op(const lk_op_t *op)
+{
+    const size_t own = op->opcode == LK_OP_ACQUIRE ? op->acquire.own_count * sizeof(uint64_t) : 0;
+    const size_t queued = op->claimant.queued_count * sizeof(uint32_t);
+    const size_t name = op->subject.name_length;
+    const size_t arg = size_of(op->subject.arg);
+    const size_t label = size_of(op->claimant.label);
+    const size_t pattern = op->opcode == LK_OP_SCAN ? size_of(op->scan.pattern) : 0;
+
+    lk_quorum_op_t *request =
+        g_malloc(sizeof *request + own + queued + name + arg + label + pattern);
+    *request = (lk_quorum_op_t){.op = *op};
+    lk_op_t *copy = &request->op;
+    char *room = (char *)(request + 1);
+    if (own > 0)
+        copy->acquire.own_tickets = keep(&room, op->acquire.own_tickets, own);
+    copy->claimant.queued_threads = keep(&room, op->claimant.queued_threads, queued);
+    copy->subject.name = keep(&room, op->subject.name, name);
+    copy->subject.arg = keep(&room, op->subject.arg, arg);
+    copy->claimant.label = keep(&room, op->claimant.label, label);
+    if (pattern > 0)
+        copy->scan.pattern = keep(&room, op->scan.pattern, pattern);
+    return request;
+}
+
+static lk_pending_t *submit(lk_store_t *store, const lk_op_t *op, lk_answer_cb done, void *owner)
+{
+    lk_quorum_t *quorum = LK_CONTAINER(store, lk_quorum_t, store);
+    lk_quorum_op_t *request = copy_op(op);
+    request->pending = (lk_pending_t){done, owner};
+    if (op->deadline == 0)
+        request->op.deadline = lk_after_ms(lk_now(), quorum->setup.settings->timeout_ms);
+    lk_list_append(&quorum->inbox, &request->hook);
+    lk_loop_defer(quorum->setup.loop, &quorum->intake);
+    return &request->pending;
+}
+
+static lk_status_t admits(const lk_store_t *store, const lk_type_spec_t *type, lk_error_t *error)
 {
     (void)store;
-    if (lk_kind_is_mutex(kind))
+    if (lk_type_is_mutex(type))
         return LK_OK;
     return lk_error_set(error, LK_UNSUPPORTED,
                         "a quorum keeps only the mutex; locks of type \"%s\" need a server, "
                         "Sentinel or Cluster",
-                        kind->name);
+                        type->name);
 }
 
 static bool is_tidying(const lk_store_t *store)
@@ -66,7 +111,7 @@ static void free_store(lk_store_t *store)
     LK_LIST_EACH (hook, &quorum->polls)
         lk_poll_free(LK_CONTAINER(hook, lk_poll_t, hook));
     LK_LIST_EACH (hook, &quorum->inbox)
-        lk_op_free(LK_CONTAINER(hook, lk_op_t, hook));
+        g_free(LK_CONTAINER(hook, lk_quorum_op_t, hook));
     lk_list_remove(&quorum->intake.hook);
     lk_majorities_clear(quorum);
     lk_contact_unref(quorum->nowhere);

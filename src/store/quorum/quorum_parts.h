@@ -12,6 +12,13 @@
 
 #include "store/formats/format.h"
 
+/* An operation of the core's, with copies of all that it points to. */
+typedef struct lk_quorum_op {
+    lk_pending_t pending;
+    lk_list_t hook;
+    lk_op_t op;
+} lk_quorum_op_t;
+
 typedef struct lk_member {
     struct lk_quorum *quorum;
     lk_settings_t settings; /* a shallow copy */
@@ -55,9 +62,10 @@ typedef enum lk_vote {
 typedef struct lk_seat {
     struct lk_poll *poll;
     lk_member_t *member;
-    lk_op_t *op; /* at most one at a time, since a store may reorder those that it resends */
+    lk_opcode_t opcode; /* of `op` */
+    lk_pending_t *op;   /* at most one at a time, since a store may reorder those that it resends */
     lk_vote_t vote;
-    lk_answer_t answer;     /* until the poll is decided; owns its contact, text and error */
+    lk_answer_t answer;     /* until the poll is decided; owns its contact, storage and error */
     bool touched;           /* the claim may be on this server */
     bool undoing;           /* `op` is a release that lasts as long as the claim could */
     uint64_t vouching_life; /* the stamp under which it last had the claim while that was sure */
@@ -66,8 +74,8 @@ typedef struct lk_seat {
 typedef struct lk_poll {
     lk_list_t hook;
     lk_quorum_t *quorum;
-    lk_op_t *request; /* the core's latest */
-    lk_seat_t *seats; /* one for each member */
+    lk_quorum_op_t *request; /* the core's latest */
+    lk_seat_t *seats;        /* one for each member */
     bool decided;
     lk_time_t linger_until; /* 0 until a majority has answered */
     lk_timer_t timer;
@@ -88,7 +96,7 @@ typedef struct lk_majority {
 
 /* quorum_member.c */
 void lk_member_init(lk_quorum_t *quorum, size_t index, const lk_format_t *format);
-void lk_member_note(lk_member_t *member, const lk_op_t *op, const lk_answer_t *answer);
+void lk_member_note(lk_member_t *member, const lk_answer_t *answer);
 const char *lk_member_name(const lk_member_t *member, char text[LK_ADDRESS_TEXT_SIZE]);
 
 /* Greets those that have not been heard from, at a bounded rate. */
@@ -122,18 +130,14 @@ lk_poll_t *lk_poll_new(lk_quorum_t *quorum, size_t size, void (*on_timer)(lk_tim
 void lk_poll_free(lk_poll_t *poll);
 
 /* Takes the request over, and forgets the last one and its votes. */
-void lk_poll_open(lk_poll_t *poll, lk_op_t *request);
+void lk_poll_open(lk_poll_t *poll, lk_quorum_op_t *request);
 
 /* Forgets one vote, so that the member can be asked again. */
 void lk_seat_reopen(lk_seat_t *seat);
 
-/* The request as an operation of this kind for one member, to be adjusted and then sent. */
-lk_op_t *lk_seat_question(lk_seat_t *seat, lk_op_kind_t kind,
-                          void (*done)(lk_op_t *op, const lk_answer_t *answer));
-void lk_seat_send(lk_seat_t *seat, lk_op_t *op);
-
-/* Begins the handling of every answer, and returns its seat. */
-lk_seat_t *lk_seat_answered(const lk_op_t *op, const lk_answer_t *answer);
+/* `done` gets the seat as its owner, and begins with lk_seat_answered(). */
+void lk_seat_send(lk_seat_t *seat, const lk_op_t *op, lk_answer_cb done);
+void lk_seat_answered(lk_seat_t *seat, const lk_answer_t *answer);
 void lk_seat_withdraw(lk_seat_t *seat);
 
 /* Counts the answer if the seat's vote is pending. No server is ever counted twice. */
@@ -159,9 +163,9 @@ void lk_poll_fail_for_lack_of_majority(lk_poll_t *poll);
 
 /* quorum_claim.c */
 GHashTable *lk_quorum_claims_new(void);
-void lk_quorum_claim_take(lk_quorum_t *quorum, lk_op_t *request);
+void lk_quorum_claim_take(lk_quorum_t *quorum, lk_quorum_op_t *request);
 
 /* quorum_admin.c */
-void lk_quorum_admin_take(lk_quorum_t *quorum, lk_op_t *request);
+void lk_quorum_admin_take(lk_quorum_t *quorum, lk_quorum_op_t *request);
 
 #endif

@@ -76,7 +76,7 @@ static void prompt_watchers(channel_t *channel)
 {
     const lk_store_setup_t *setup = &channel->redis->setup;
     LK_LIST_EACH (hook, &channel->watchers)
-        setup->events->prompt(setup->owner, LK_CONTAINER(hook, lk_watcher_t, hook));
+        setup->events->prompt(setup->owner, LK_CONTAINER(hook, lk_subscription_t, hook));
 }
 
 /* An error does not say which channel it is for, so all that are unconfirmed start again. */
@@ -88,7 +88,7 @@ static void on_refusal(lk_shard_t *shard, const char *text)
     if (forbidden && strstr(text, "unsubscribe") != NULL)
         return;
     if (forbidden)
-        redis->store.capabilities &= ~(unsigned)(LK_CAN_WAKE | LK_CAN_EVICT);
+        redis->store.capabilities &= ~(unsigned)(LK_CAN_WAKE | LK_CAN_TELL_FORCED);
     else
         lk_route_judge(redis->route, shard->node, text, &target);
     LK_LIST_EACH (hook, &shard->channels) {
@@ -124,7 +124,6 @@ static void on_push(void *owner, const redisReply *reply)
     if (is_message && has_channel_per_lock(redis)) {
         prompt_watchers(channel);
     } else if (is_message && payload->type == REDIS_REPLY_STRING) {
-        shard->contested = true;
         lk_cursor_t notices = {payload->str, (size_t)payload->len, false};
         lk_wire_notices(&notices, redis->setup.events, redis->setup.owner);
     } else if (strcmp(kind, in_dialect(redis, "ssubscribe")) == 0 &&
@@ -233,14 +232,11 @@ static channel_t *channel_named(lk_redis_t *redis, const GString *name)
     return channel;
 }
 
-bool lk_channels_watch(lk_store_t *store, lk_watcher_t *watcher, const lk_subject_t *subject,
+bool lk_channels_watch(lk_store_t *store, lk_subscription_t *watcher, const lk_subject_t *subject,
                        lk_time_t known_at)
 {
     lk_redis_t *redis = LK_CONTAINER(store, lk_redis_t, store);
-    GString *key = g_string_assign(redis->packed, store->prefix);
-    g_string_append_len(key, subject->name, subject->name_length);
-    const lk_locus_t locus = {store, subject->kind, key->str, key->len,
-                              lk_route_is_sharded(redis->route)};
+    const lk_locus_t locus = lk_redis_locate(redis, subject);
     g_string_truncate(redis->name, 0);
     if (has_channel_per_lock(redis)) {
         redis->format->lock_channel(&locus, redis->name);
@@ -256,7 +252,7 @@ bool lk_channels_watch(lk_store_t *store, lk_watcher_t *watcher, const lk_subjec
     return channel->confirmed_at != LK_NEVER && channel->confirmed_at >= known_at;
 }
 
-void lk_channels_unwatch(lk_store_t *store, lk_watcher_t *watcher)
+void lk_channels_unwatch(lk_store_t *store, lk_subscription_t *watcher)
 {
     lk_redis_t *redis = LK_CONTAINER(store, lk_redis_t, store);
     channel_t *channel = g_steal_pointer(&watcher->channel);

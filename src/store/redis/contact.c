@@ -70,9 +70,9 @@ lk_contact_t *lk_contact_confirm(lk_shard_t *shard, const lk_library_t *library,
     return entry->contact;
 }
 
-static void on_pong(lk_op_t *op, const lk_answer_t *answer)
+static void on_pong(void *owner, const lk_answer_t *answer)
 {
-    entry_t *entry = op->owner;
+    entry_t *entry = owner;
     entry->pinging = false;
     /* A link paces its own attempts, so after a failure the next ping need not wait long. */
     if (answer->outcome == LK_FAILED) {
@@ -85,13 +85,12 @@ static void on_pong(lk_op_t *op, const lk_answer_t *answer)
 static void ping(entry_t *entry)
 {
     lk_redis_t *redis = entry->shard->redis;
-    lk_op_t *op = lk_op_new(&redis->store, LK_OP_HELLO,
-                            &(lk_subject_t){.kind = entry->library->kind}, NULL, NULL, 0);
-    op->done = on_pong;
-    op->owner = entry;
+    lk_op_t *op =
+        lk_redis_pack(redis, &(struct lk_op){LK_OP_HELLO, .subject.type = entry->library->kind});
+    op->pending = (lk_pending_t){on_pong, entry};
     op->pinned_to = entry->shard->node;
     entry->pinging = true;
-    redis->store.methods->submit(&redis->store, op);
+    lk_redis_start(op);
 }
 
 void lk_contacts_ping(lk_timer_t *timer)

@@ -13,29 +13,16 @@ enum {
 
 typedef struct call {
     lk_list_t hook;
-    lk_command_t prelude;
+    lk_command_t asking;
     lk_command_t command;
     lk_lane_t *lane;
     const lk_library_t *library;
     lk_time_t sent_at;
     uint64_t stamp;
-    bool brief;
     lk_list_t ops;
     size_t op_count;
     lk_list_t *acquires; /* the first of those that end `ops`, or `ops` itself */
 } call_t;
-
-static bool stores_something_new(const lk_op_t *op)
-{
-    return op->kind == LK_OP_ACQUIRE || op->kind == LK_OP_GUARD || op->kind == LK_OP_ARM;
-}
-
-/* Only for what writes whenever it succeeds, because WAIT says nothing of anything else. */
-static bool needs_replicas(const lk_op_t *op)
-{
-    return stores_something_new(op) || op->kind == LK_OP_RENEW || op->kind == LK_OP_TRANSFER ||
-           (op->kind == LK_OP_COUNT && op->ticket != 0);
-}
 
 static lk_op_t *next_op(call_t *call)
 {
@@ -87,45 +74,63 @@ static void on_refusal(call_t *call, const char *text)
     }
 }
 
-static void report_own_head(const lk_redis_t *redis, const lk_op_t *op, const lk_answer_t *answer)
+static void report_own_head(const lk_redis_t *redis, const lk_op_t *op,
+                            const lk_wire_result_t *result)
 {
-    lk_cursor_t text = {answer->text, answer->text_length, false};
-    const uint64_t serial = lk_wire_serial(&text);
-    const uint64_t ticket = lk_wire_number(&text);
-    if (!text.broken)
-        redis->setup.events->seen(redis->setup.owner, op, serial, ticket);
+    const size_t skipped = redis->store.prefix_length;
+    const lk_subject_t subject = {op->type, op->data + skipped,
+                                  .name_length = (uint16_t)(op->key_length - skipped)};
+    uint64_t serial = 0;
+    uint64_t ticket = 0;
+    if (lk_wire_own_head(result, &serial, &ticket))
+        redis->setup.events->seen(redis->setup.owner, &subject, serial, ticket);
 }
 
-static void on_answer(lk_lane_t *lane, lk_op_t *op, uint32_t code, lk_answer_t *answer)
+static void on_failure(lk_op_t *op, const lk_wire_result_t *result, lk_answer_t answer)
+{
+    lk_error_t error;
+    lk_explain_result(&error, op, result, &answer);
+    answer.outcome = LK_FAILED;
+    answer.error = &error;
+    if (result->code == LK_CODE_LATER)
+        lk_redis_pause(op, result->wait_ms, &error);
+    else
+        lk_redis_answer(op, &answer);
+}
+
+static void on_success(lk_lane_t *lane, lk_op_t *op, const lk_wire_result_t *result,
+                       lk_answer_t *answer)
 {
     lk_redis_t *redis = lane->shard->redis;
-    answer->uncertain = (op->flags & LK_OP_RESENT) != 0;
-    if (code >= LK_FAILED) {
-        lk_error_t error;
-        lk_explain_answer(&error, op, (lk_code_t)code, answer);
-        answer->outcome = LK_FAILED;
-        answer->error = &error;
-        if (code == LK_CODE_LATER)
-            lk_redis_pause(op, answer->wait_ms, &error);
-        else
-            lk_redis_answer(op, answer);
-        answer->error = NULL;
-        return;
-    }
-    answer->outcome = (lk_outcome_t)code;
     if (op->kind == LK_OP_ACQUIRE)
-        redis->store.highest_ticket = MAX(redis->store.highest_ticket, answer->ticket);
-    if ((op->kind == LK_OP_ACQUIRE || op->kind == LK_OP_RENEW) && answer->text_length > 0)
-        report_own_head(redis, op, answer);
+        redis->store.highest_ticket = MAX(redis->store.highest_ticket, answer->claim.ticket);
+    if ((op->kind == LK_OP_ACQUIRE || op->kind == LK_OP_RENEW) && result->text.left > 0)
+        report_own_head(redis, op, result);
     if (op->kind == LK_OP_HELLO)
-        lk_route_deserted(redis->route, (int64_t)answer->ticket);
+        lk_route_deserted(redis->route, (int64_t)result->ticket);
     /* Wake-ups from a slot's new home do not reach subscribers, who stay on the old one. */
-    if (op->asked_to != NULL && code == LK_QUEUED)
-        answer->wait_ms = MIN(answer->wait_ms, MIGRATING_POLL_MS);
-    if (needs_replicas(op) && (code == LK_DONE || code == LK_QUEUED))
+    if (op->asked_to != NULL && answer->outcome == LK_QUEUED)
+        answer->claim.wait_ms = MIN(answer->claim.wait_ms, MIGRATING_POLL_MS);
+    if (op->writes && (answer->outcome == LK_DONE || answer->outcome == LK_QUEUED))
         lk_lane_acknowledge(lane, op, answer);
     else
         lk_redis_answer(op, answer);
+}
+
+static void on_result(call_t *call, const lk_wire_result_t *result, lk_contact_t *contact)
+{
+    lk_op_t *op = next_op(call);
+    lk_answer_t answer = {
+        .opcode = op->kind,
+        .uncertain = (op->flags & LK_OP_RESENT) != 0,
+        .sent_at = call->sent_at,
+        .contact = contact,
+    };
+    if (lk_wire_answer(result, op->store->prefix_length, &answer) && answer.outcome != LK_FAILED)
+        on_success(call->lane, op, result, &answer);
+    else
+        on_failure(op, result, answer);
+    lk_answer_clear(&answer);
 }
 
 /* False, having done nothing, unless the reply has an answer for each operation. */
@@ -133,22 +138,18 @@ static bool on_answers(call_t *call, const redisReply *reply)
 {
     lk_lane_t *lane = call->lane;
     const lk_store_setup_t *setup = &lane->shard->redis->setup;
-    lk_answer_t answers[OPS_PER_CALL];
-    uint32_t codes[OPS_PER_CALL];
+    lk_wire_result_t results[OPS_PER_CALL];
     const size_t count = call->op_count;
     uint64_t stamp = call->stamp;
     lk_cursor_t notices;
-    if (!lk_wire_reply(reply, count, codes, answers, &stamp, &notices))
+    if (!lk_wire_reply(reply, count, results, &stamp, &notices))
         return false;
 
     lk_lane_note_answer(lane, call->sent_at);
     lane->shard->trouble.status = LK_OK;
     lk_contact_t *contact = lk_contact_confirm(lane->shard, call->library, stamp, call->sent_at);
-    for (size_t i = 0; i < count; i++) {
-        answers[i].sent_at = call->sent_at;
-        answers[i].contact = contact;
-        on_answer(lane, next_op(call), codes[i], &answers[i]);
-    }
+    for (size_t i = 0; i < count; i++)
+        on_result(call, &results[i], contact);
     lk_wire_notices(&notices, setup->events, setup->owner);
     return true;
 }
@@ -176,11 +177,11 @@ static void on_reply(lk_command_t *command, const redisReply *reply, const lk_er
 }
 
 /* Its reply does not matter: if ASKING is refused, so is the call behind it. */
-static void on_prelude(lk_command_t *command, const redisReply *reply, const lk_error_t *failure)
+static void on_asking(lk_command_t *command, const redisReply *reply, const lk_error_t *failure)
 {
     (void)reply;
     (void)failure;
-    lk_lane_command_done(LK_CONTAINER(command, call_t, prelude)->lane);
+    lk_lane_command_done(LK_CONTAINER(command, call_t, asking)->lane);
 }
 
 static lk_locus_t locus_of(const lk_redis_t *redis, const lk_op_t *op)
@@ -236,7 +237,7 @@ static size_t gather(call_t *call, lk_list_t *queue, size_t most)
             break;
         lk_list_pop(queue);
         taken++;
-        if (op->done == NULL && op->kind != LK_OP_RELEASE) {
+        if (op->pending.done == NULL && op->kind != LK_OP_RELEASE) {
             lk_redis_discard(op);
             continue;
         }
@@ -244,11 +245,10 @@ static size_t gather(call_t *call, lk_list_t *queue, size_t most)
             continue;
         op->stage = LK_STAGE_SENT;
         seat(call, op);
-        call->brief &= (op->flags & LK_OP_BRIEF) != 0;
         call->library = library;
         /* A waiter's place has to be looked for, in what may be a long list. */
         cost += op->kind == LK_OP_RENEW && (op->flags & LK_OP_HOLDING) == 0 ? 4 : 1;
-        bytes += op->body_length + op->extra_length;
+        bytes += op->operands_length;
         if (alone)
             break;
     }
@@ -265,7 +265,7 @@ static void pack_header(const call_t *call)
     if (redis->format->wake_prefix != NULL)
         redis->format->wake_prefix(&locus, redis->name);
     g_string_truncate(redis->packed, 0);
-    lk_wire_put_header(redis->packed, &(lk_call_header_t){
+    lk_wire_put_header(redis->packed, &(lk_fcall_header_t){
                                           .client_id = redis->setup.identity->id,
                                           .generation = redis->generation,
                                           .highest_ticket = redis->store.highest_ticket,
@@ -273,7 +273,6 @@ static void pack_header(const call_t *call)
                                           .watchdog_ms = settings->watchdog_ms,
                                           .stamp = call->stamp,
                                           .keeps_ttl = shard->keeps_ttl,
-                                          .brief = call->brief,
                                           .wake_prefix = redis->name,
                                           .op_count = call->op_count,
                                       });
@@ -289,51 +288,6 @@ static void add_word(words_t *words, const char *text, size_t length)
 {
     words->texts[words->count] = text;
     words->lengths[words->count++] = length;
-}
-
-/* A second key goes on the end of `redis->name`, which may yet move, so its word has no text. */
-static void add_keys(words_t *words, const lk_redis_t *redis, const lk_op_t *op)
-{
-    if (op->key_length > 0)
-        add_word(words, op->data, op->key_length);
-    if (redis->format->second_key != NULL) {
-        const lk_locus_t locus = locus_of(redis, op);
-        const size_t before = redis->name->len;
-        redis->format->second_key(&locus, op, redis->name);
-        if (redis->name->len > before)
-            add_word(words, NULL, redis->name->len - before);
-    }
-    if (op->kind == LK_OP_GUARD) {
-        lk_cursor_t command = {lk_op_extra(op), op->extra_length, false};
-        lk_wire_text(&command, 4);
-        const lk_cursor_t key = lk_wire_text(&command, 4);
-        add_word(words, key.at, key.left);
-    }
-}
-
-static void place_second_keys(words_t *words, size_t first, const char *names)
-{
-    for (size_t i = first; i < words->count; i++) {
-        if (words->texts[i] == NULL) {
-            words->texts[i] = names;
-            names += words->lengths[i];
-        }
-    }
-}
-
-/* Redis writes last to the client that it first had something for. So before a release that is
- * likely to wake another client, any reply at all has that one's message sent ahead of our own. */
-static void send_prelude(call_t *call)
-{
-    const lk_op_t *first = LK_CONTAINER(call->ops.next, lk_op_t, hook);
-    lk_shard_t *shard = call->lane->shard;
-    const char *word = first->asked_to != NULL ? "ASKING" : NULL;
-    if (word == NULL && first->kind == LK_OP_RELEASE && shard->contested) {
-        shard->contested = false;
-        word = "TIME";
-    }
-    if (word != NULL)
-        lk_lane_send(call->lane, &call->prelude, 1, &word, NULL);
 }
 
 static void transmit(call_t *call, bool *writes)
@@ -353,19 +307,20 @@ static void transmit(call_t *call, bool *writes)
     add_word(&words, NULL, 0);
 
     pack_header(call);
-    g_string_truncate(redis->name, 0);
     size_t run = 0;
     LK_LIST_EACH (hook, &call->ops) {
         const lk_op_t *op = LK_CONTAINER(hook, lk_op_t, hook);
-        const size_t before = words.count;
-        add_keys(&words, redis, op);
-        lk_wire_put_op(packed, &run, op, words.count - before, call->sent_at);
-        if (stores_something_new(op))
+        if (op->key_count > 0)
+            add_word(&words, op->data, op->key_length);
+        if (op->key_count > 1)
+            add_word(&words, op->data + op->key_length, op->second_key_length);
+        lk_wire_put_op(packed, &run, op, call->sent_at);
+        if (lk_opcode_grows(op->kind))
             words.texts[FUNCTION] = call->library->grow;
-        *writes |= needs_replicas(op);
+        *writes |= op->writes;
     }
-    send_prelude(call);
-    place_second_keys(&words, KEYS, redis->name->str);
+    if (LK_CONTAINER(call->ops.next, lk_op_t, hook)->asked_to != NULL)
+        lk_lane_send(lane, &call->asking, 1, (const char *[]){"ASKING"}, NULL);
     char key_count[8];
     words.lengths[KEY_COUNT] =
         (size_t)g_snprintf(key_count, sizeof key_count, "%zu", words.count - KEYS);
@@ -378,11 +333,10 @@ size_t lk_call_send(lk_lane_t *lane, lk_list_t *queue, size_t most, bool *writes
 {
     call_t *call = g_new(call_t, 1);
     *call = (call_t){
-        .prelude.done = on_prelude,
+        .asking.done = on_asking,
         .command.done = on_reply,
         .lane = lane,
         .sent_at = lane->batch_at,
-        .brief = true,
     };
     lk_list_init(&call->ops);
     call->acquires = &call->ops;

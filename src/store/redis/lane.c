@@ -121,9 +121,8 @@ void lk_lane_acknowledge(lk_lane_t *lane, lk_op_t *op, const lk_answer_t *answer
         lk_redis_answer(op, answer);
         return;
     }
-    lk_answer_t *held = g_malloc(sizeof *held + answer->text_length);
-    *held = *answer;
-    held->text = memcpy(held + 1, answer->text, answer->text_length);
+    lk_answer_t *held = g_new(lk_answer_t, 1);
+    *held = lk_answer_keep(answer);
     lk_contact_ref(held->contact);
     op->held_answer = held;
     op->stage = LK_STAGE_UNACKNOWLEDGED;
@@ -136,6 +135,7 @@ static void write_again(lk_lane_t *lane)
     LK_LIST_EACH (hook, &lane->unacknowledged) {
         lk_op_t *op = LK_CONTAINER(hook, lk_op_t, hook);
         lk_contact_unref(op->held_answer->contact);
+        lk_answer_clear(op->held_answer);
         g_clear_pointer(&op->held_answer, g_free);
         op->flags |= LK_OP_RESENT;
         op->asked_to = NULL;

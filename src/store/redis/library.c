@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-lk_library_t *lk_library_new(const lk_format_t *format, const lk_kind_t *ruled_kind)
+lk_library_t *lk_library_new(const lk_format_t *format, const lk_type_spec_t *ruled_kind)
 {
     /* The rule comes first: it sees none of the library's locals, and an error's line number is
      * one more than its own. */

@@ -15,9 +15,9 @@ static lk_redis_t *redis_of(const lk_op_t *op)
     return LK_CONTAINER(op->store, lk_redis_t, store);
 }
 
-const lk_library_t *lk_redis_library(lk_redis_t *redis, const lk_kind_t *kind)
+const lk_library_t *lk_redis_library(lk_redis_t *redis, const lk_type_spec_t *kind)
 {
-    const lk_kind_t *ruled = kind != NULL && kind->rule != NULL ? kind : NULL;
+    const lk_type_spec_t *ruled = kind != NULL && kind->rule != NULL ? kind : NULL;
     for (guint i = 0; i < redis->libraries->len; i++) {
         const lk_library_t *library = redis->libraries->pdata[i];
         if (library->kind == ruled)
@@ -32,7 +32,7 @@ void lk_redis_discard(lk_op_t *op)
 {
     lk_list_remove(&op->hook);
     lk_timer_stop(redis_of(op)->setup.loop, &op->timer);
-    lk_op_free(op);
+    lk_redis_op_free(op);
 }
 
 void lk_redis_discard_all(lk_list_t *ops)
@@ -46,9 +46,9 @@ static void report(lk_op_t *op, const lk_answer_t *answer)
     const bool first = !op->finished;
     op->finished = true;
     lk_timer_stop(redis_of(op)->setup.loop, &op->timer);
-    if (first && op->done != NULL)
-        op->done(op, answer);
-    op->done = NULL;
+    if (first && op->pending.done != NULL)
+        op->pending.done(op->pending.owner, answer);
+    op->pending.done = NULL;
 }
 
 void lk_redis_answer(lk_op_t *op, const lk_answer_t *answer)
@@ -58,12 +58,13 @@ void lk_redis_answer(lk_op_t *op, const lk_answer_t *answer)
     if (op->kind == LK_OP_RELEASE && answer->outcome == LK_DONE && op->lane->shard->node->acks > 0)
         lk_releases_keep(op->lane->shard, op, lk_now());
     else
-        lk_op_free(op);
+        lk_redis_op_free(op);
 }
 
 static lk_answer_t failure(const lk_op_t *op, const lk_error_t *error)
 {
     return (lk_answer_t){
+        .opcode = op->kind,
         .outcome = LK_FAILED,
         .error = error,
         .uncertain = (op->flags & LK_OP_RESENT) != 0 || op->stage == LK_STAGE_SENT ||
@@ -77,10 +78,11 @@ void lk_redis_fail(lk_op_t *op, const lk_error_t *error)
     lk_redis_answer(op, &answer);
 }
 
-bool lk_redis_withdraw(lk_op_t *op)
+bool lk_redis_withdraw(lk_pending_t *pending)
 {
+    lk_op_t *op = LK_CONTAINER(pending, lk_op_t, pending);
     const bool may_have_run = failure(op, NULL).uncertain;
-    op->done = NULL;
+    op->pending.done = NULL;
     if (op->stage != LK_STAGE_SENT)
         lk_redis_discard(op);
     return may_have_run;
@@ -106,7 +108,7 @@ static lk_node_t *destination(lk_redis_t *redis, const lk_op_t *op)
 void lk_redis_route(lk_op_t *op)
 {
     lk_redis_t *redis = redis_of(op);
-    if (op->finished || (op->done == NULL && op->kind != LK_OP_RELEASE)) {
+    if (op->finished || (op->pending.done == NULL && op->kind != LK_OP_RELEASE)) {
         lk_redis_discard(op);
         return;
     }
@@ -143,10 +145,11 @@ static void route_unrouted(lk_task_t *task)
     lk_list_splice(&waiting, &redis->unrouted);
     for (lk_list_t *hook = NULL; (hook = lk_list_pop(&waiting)) != NULL;) {
         lk_op_t *op = LK_CONTAINER(hook, lk_op_t, hook);
-        lk_answer_t answer = {.outcome = LK_DONE};
-        while (op->kind == LK_OP_DISCOVER && lk_route_primary(redis->route, answer.number) != NULL)
-            answer.number++;
-        if (answer.number > 0)
+        lk_answer_t answer = {.opcode = LK_OP_DISCOVER, .outcome = LK_DONE};
+        while (op->kind == LK_OP_DISCOVER &&
+               lk_route_primary(redis->route, answer.discover.shards) != NULL)
+            answer.discover.shards++;
+        if (answer.discover.shards > 0)
             lk_redis_answer(op, &answer);
         else
             lk_redis_route(op);
@@ -256,15 +259,42 @@ static void on_op_timer(lk_timer_t *timer)
         lk_redis_answer(op, &answer);
 }
 
-static void submit(lk_store_t *store, lk_op_t *op)
+lk_locus_t lk_redis_locate(lk_redis_t *redis, const lk_subject_t *subject)
 {
-    const lk_redis_t *redis = LK_CONTAINER(store, lk_redis_t, store);
-    op->store = store;
+    GString *key = g_string_truncate(redis->key, 0);
+    if (subject->name_length > 0) {
+        g_string_append_len(key, redis->store.prefix, (gssize)redis->store.prefix_length);
+        g_string_append_len(key, subject->name, subject->name_length);
+    }
+    return (lk_locus_t){&redis->store, subject->type, key->str, key->len,
+                        lk_route_is_sharded(redis->route)};
+}
+
+lk_op_t *lk_redis_pack(lk_redis_t *redis, const struct lk_op *op)
+{
+    const lk_locus_t locus = lk_redis_locate(redis, &op->subject);
+    lk_op_t *packed = lk_redis_op_new(op, redis->format, &locus, redis->packed);
+    packed->store = &redis->store;
+    return packed;
+}
+
+void lk_redis_start(lk_op_t *op)
+{
+    const lk_redis_t *redis = redis_of(op);
     op->timer.fire = on_op_timer;
     if (op->deadline == 0)
         op->deadline = lk_after_ms(lk_now(), redis->setup.settings->timeout_ms);
     lk_timer_start(redis->setup.loop, &op->timer, op->deadline);
     lk_redis_route(op);
+}
+
+static lk_pending_t *submit(lk_store_t *store, const struct lk_op *op, lk_answer_cb done,
+                            void *owner)
+{
+    lk_op_t *packed = lk_redis_pack(LK_CONTAINER(store, lk_redis_t, store), op);
+    packed->pending = (lk_pending_t){done, owner};
+    lk_redis_start(packed);
+    return &packed->pending;
 }
 
 static void on_route_changed(void *owner)
@@ -293,7 +323,7 @@ static void on_route_failed(void *owner, const lk_error_t *error)
     }
 }
 
-static lk_status_t admits(const lk_store_t *store, const lk_kind_t *kind, lk_error_t *error)
+static lk_status_t admits(const lk_store_t *store, const lk_type_spec_t *kind, lk_error_t *error)
 {
     const lk_format_t *format = LK_CONTAINER(store, const lk_redis_t, store)->format;
     if (format->admits == NULL || format->admits(kind))
@@ -321,6 +351,7 @@ static void free_store(lk_store_t *store)
     lk_route_free(redis->route);
     g_ptr_array_free(redis->libraries, TRUE);
     g_string_free(redis->packed, TRUE);
+    g_string_free(redis->key, TRUE);
     g_string_free(redis->name, TRUE);
     g_free(redis);
 }
@@ -329,8 +360,8 @@ lk_store_t *lk_redis_store_new(const lk_store_setup_t *setup, const lk_format_t 
 {
     static const lk_store_class_t methods = {
         .submit = submit,
-        .watch = lk_channels_watch,
-        .unwatch = lk_channels_unwatch,
+        .subscribe = lk_channels_watch,
+        .unsubscribe = lk_channels_unwatch,
         .admits = admits,
         .free = free_store,
         .address = address_of,
@@ -345,17 +376,18 @@ lk_store_t *lk_redis_store_new(const lk_store_setup_t *setup, const lk_format_t 
                   MIN(format->shared_lease_ms, settings->watchdog_ms)},
         .setup = *setup,
         .format = format,
-        .link_options = {setup->tls, settings->user, settings->password, settings->database,
-                         settings->timeout_ms},
+        .link_options = {setup->transport->tls, settings->user, settings->password,
+                         settings->database, settings->timeout_ms},
         .libraries = g_ptr_array_new_with_free_func(lk_library_free),
         .routing.run = route_unrouted,
         .packed = g_string_new(NULL),
+        .key = g_string_new(NULL),
         .name = g_string_new(NULL),
     };
     lk_list_init(&redis->shards);
     lk_list_init(&redis->unrouted);
     lk_list_init(&redis->paused);
     lk_channels_init(redis);
-    redis->route = lk_route_new(setup->loop, settings, setup->tls, &route_events, redis);
+    redis->route = lk_route_new(setup->loop, settings, setup->transport->tls, &route_events, redis);
     return &redis->store;
 }

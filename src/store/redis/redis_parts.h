@@ -12,6 +12,7 @@
 #define LK_STORE_REDIS_REDIS_PARTS_H
 
 #include "store/redis/library.h"
+#include "store/redis/op.h"
 #include "topology/route.h"
 
 typedef struct lk_redis {
@@ -35,6 +36,7 @@ typedef struct lk_redis {
     lk_timer_t resubscribe;
 
     GString *packed; /* scratch */
+    GString *key;    /* scratch */
     GString *name;   /* scratch */
 } lk_redis_t;
 
@@ -93,17 +95,16 @@ typedef struct lk_shard {
 
     lk_link_t *subscriber;
     lk_list_t channels;
-    bool contested; /* another client has handed this one a lock since its last release */
 } lk_shard_t;
 
-/* A release that does not know its ticket must stay behind the acquire that it undoes. */
-static inline bool lk_op_may_overtake(const lk_op_t *op)
-{
-    return op->kind == LK_OP_RELEASE && (op->flags & LK_OP_HOLDING) != 0;
-}
+/* Within these files an operation is the packed one, and the interface's is `struct lk_op`. */
+#define lk_op_t lk_redis_op_t
 
 /* redis.c */
-const lk_library_t *lk_redis_library(lk_redis_t *redis, const lk_kind_t *kind);
+lk_op_t *lk_redis_pack(lk_redis_t *redis, const struct lk_op *op);
+void lk_redis_start(lk_op_t *op);
+lk_locus_t lk_redis_locate(lk_redis_t *redis, const lk_subject_t *subject); /* in `redis->key` */
+const lk_library_t *lk_redis_library(lk_redis_t *redis, const lk_type_spec_t *kind);
 void lk_redis_route(lk_op_t *op);
 void lk_redis_route_all(lk_list_t *ops);
 void lk_redis_pause(lk_op_t *op, int64_t wait_ms, const lk_error_t *why);
@@ -162,9 +163,9 @@ void lk_contacts_ping(lk_timer_t *timer);
 /* channels.c */
 void lk_channels_init(lk_redis_t *redis);
 void lk_channels_clear(lk_redis_t *redis);
-bool lk_channels_watch(lk_store_t *store, lk_watcher_t *watcher, const lk_subject_t *subject,
+bool lk_channels_watch(lk_store_t *store, lk_subscription_t *watcher, const lk_subject_t *subject,
                        lk_time_t known_at);
-void lk_channels_unwatch(lk_store_t *store, lk_watcher_t *watcher);
+void lk_channels_unwatch(lk_store_t *store, lk_subscription_t *watcher);
 void lk_channels_route_changed(lk_redis_t *redis);
 void lk_channels_probe(lk_shard_t *shard);
 

@@ -52,7 +52,7 @@ void lk_explain_reply(lk_error_t *error, const char *command, const char *text)
         lk_error_set(error, LK_UNAVAILABLE, "Redis refused %s: %s", command, text);
 }
 
-static void explain_fault(lk_error_t *error, const lk_op_t *op, const char *text)
+static void explain_fault(lk_error_t *error, const lk_redis_op_t *op, const char *text)
 {
     if (is_denial(text) || lk_reply_has_code(text, "OOM"))
         lk_explain_reply(error, "a command that the function runs", text);
@@ -67,18 +67,18 @@ static void explain_fault(lk_error_t *error, const lk_op_t *op, const char *text
                      (int)MIN(op->key_length, 200), op->data, text);
 }
 
-void lk_explain_answer(lk_error_t *error, const lk_op_t *op, lk_code_t code,
+void lk_explain_result(lk_error_t *error, const lk_redis_op_t *op, const lk_wire_result_t *result,
                        const lk_answer_t *answer)
 {
-    g_autofree char *text = g_strndup(answer->text, MIN(answer->text_length, LK_MESSAGE_SIZE));
-    switch (code) {
+    g_autofree char *text = g_strndup(result->text.at, MIN(result->text.left, LK_MESSAGE_SIZE));
+    switch (result->code) {
     case LK_CODE_MISMATCH:
         lk_error_set(error, LK_MISMATCH, "the key \"%.*s\" is in use as %s",
                      (int)MIN(op->key_length, 200), op->data, text);
         break;
     case LK_CODE_DEADLOCK:
         lk_error_set(error, LK_DEADLOCK, "this thread would wait behind its own claim%s",
-                     answer->ticket == LK_DEADLOCK_DIRECT ? "" : ", through another waiter");
+                     answer->deadlock.through_waiters ? ", through another waiter" : "");
         break;
     case LK_CODE_INVALID:
         lk_error_set(error, LK_INVALID, "%s", text);
@@ -93,10 +93,16 @@ void lk_explain_answer(lk_error_t *error, const lk_op_t *op, lk_code_t code,
         lk_error_set(error, LK_UNAVAILABLE,
                      "Redis takes no new claims just now, as in the restart grace after it starts "
                      "(%" G_GINT64_FORMAT " ms left)",
-                     answer->wait_ms);
+                     result->wait_ms);
         break;
     case LK_CODE_FAULT:
         explain_fault(error, op, text);
         break;
+    default: /* it succeeded, with a text that makes no sense */
+        if (op->kind == LK_OP_INSPECT)
+            lk_error_set(error, LK_MISMATCH, "the key \"%.*s\" holds something that is not a claim",
+                         (int)MIN(op->key_length, 200), op->data);
+        else
+            lk_error_set(error, LK_UNAVAILABLE, "Redis sent a malformed reply to FCALL");
     }
 }

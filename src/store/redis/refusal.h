@@ -14,7 +14,7 @@ bool lk_reply_is_forbidden(const char *text);
 void lk_explain_reply(lk_error_t *error, const char *command, const char *text);
 
 /* For an answer whose code is a failure. */
-void lk_explain_answer(lk_error_t *error, const lk_op_t *op, lk_code_t code,
+void lk_explain_result(lk_error_t *error, const lk_redis_op_t *op, const lk_wire_result_t *result,
                        const lk_answer_t *answer);
 
 #endif

@@ -21,12 +21,11 @@ void lk_releases_forget(lk_shard_t *shard, lk_time_t replicated_before)
 
 void lk_releases_resend(lk_shard_t *shard)
 {
-    lk_store_t *store = &shard->redis->store;
     for (lk_list_t *hook = NULL; (hook = lk_list_pop(&shard->unreplicated)) != NULL;) {
         lk_op_t *op = LK_CONTAINER(hook, lk_op_t, hook);
         op->finished = false;
         op->deadline = 0;
         op->asked_to = NULL;
-        store->methods->submit(store, op);
+        lk_redis_start(op);
     }
 }

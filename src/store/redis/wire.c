@@ -1,21 +1,33 @@
 #include "store/redis/wire.h"
 
-#include <latchkey/options.h>
+#include <latchkey/latchkey.h>
 
 #include <endian.h>
 #include <hiredis/hiredis.h>
 #include <string.h>
 
 #define DONE_BASE INT64_C(-1000000)
-#define RUN_COUNT_SIZE 2
+#define CLAIM_MAGIC "LK1"
 
-static char *put_integer(char *out, size_t value, size_t width)
+enum {
+    RUN_COUNT_SIZE = 2,
+    NUMBER_SIZE = 8,
+    SERIAL_SIZE = 14,
+    ID_SIZE = LK_CLIENT_ID_SIZE + SERIAL_SIZE,
+    BODY_MAX = 2048,
+    STATE_WAITING = 'W',
+    DEADLOCK_THROUGH_WAITERS = 2
+};
+
+/* Writing. Each write_ function returns the end of what it wrote, and each put_ one appends. */
+
+static char *write_integer(char *out, size_t value, size_t width)
 {
     const uint32_t little = htole32((uint32_t)value);
     return mempcpy(out, &little, width);
 }
 
-char *lk_wire_write_number(char out[LK_NUMBER_SIZE], uint64_t value)
+static char *write_number(char *out, uint64_t value)
 {
     const double number = (double)value;
     uint64_t bits = 0;
@@ -24,69 +36,197 @@ char *lk_wire_write_number(char out[LK_NUMBER_SIZE], uint64_t value)
     return mempcpy(out, &bits, sizeof bits);
 }
 
-static char *put_text(char *out, const char *text, size_t width)
+static char *write_text(char *out, const char *text, size_t width)
 {
     const size_t length = strlen(text);
-    return mempcpy(put_integer(out, length, width), text, length);
+    return mempcpy(write_integer(out, length, width), text, length);
 }
 
-void lk_wire_id(char id[LK_ID_SIZE], const lk_claimant_t *claimant)
+static char *write_id(char *out, const char *client, uint64_t serial)
 {
-    memcpy(id, claimant->identity->id, LK_CLIENT_ID_SIZE);
-    uint64_t serial = claimant->serial;
-    for (size_t i = LK_ID_SIZE; i-- > LK_CLIENT_ID_SIZE; serial >>= 4)
-        id[i] = "0123456789abcdef"[serial & 15];
+    memcpy(out, client, LK_CLIENT_ID_SIZE);
+    for (size_t i = ID_SIZE; i-- > LK_CLIENT_ID_SIZE; serial >>= 4)
+        out[i] = "0123456789abcdef"[serial & 15];
+    return out + ID_SIZE;
 }
 
 G_STATIC_ASSERT(128 + LK_ARG_MAX + 2 * LK_TYPE_NAME_MAX + LK_HOST_NAME_SIZE + LK_LABEL_MAX +
                     4 * LK_QUEUED_THREADS_MAX <=
-                LK_BODY_MAX);
+                BODY_MAX);
 
-size_t lk_wire_body(char out[LK_BODY_MAX], const lk_subject_t *subject,
-                    const lk_claimant_t *claimant)
+/* A claim's description, as it is stored. */
+static char *write_body(char *out, const lk_subject_t *subject, const lk_claimant_t *claimant)
 {
-    const lk_kind_t *kind = subject->kind;
-    char *at = put_integer(out, subject->mode, 1);
-    at = put_integer(at, kind->conflicts[subject->mode], 2);
-    at = put_integer(at, claimant->weight, 4);
-    at = put_integer(at, subject->capacity, 4);
-    at = put_integer(at, kind->rule != NULL, 1);
-    at = lk_wire_write_number(at, kind->fingerprint);
-    lk_wire_id(at, claimant);
-    at = put_text(at + LK_ID_SIZE, subject->arg, 2);
-    at = put_text(at, kind->name, 1);
-    at = put_text(at, kind->modes[subject->mode], 1);
-    at = put_integer(at, claimant->identity->pid, 4);
-    at = put_integer(at, claimant->thread, 4);
-    at = put_text(at, claimant->identity->host, 1);
-    at = put_text(at, claimant->label != NULL ? claimant->label : "", 2);
-    at = put_integer(at, claimant->queued_count, 1);
+    const lk_type_spec_t *type = subject->type;
+    char *at = write_integer(out, subject->mode, 1);
+    at = write_integer(at, type->conflicts[subject->mode], 2);
+    at = write_integer(at, claimant->permits, 4);
+    at = write_integer(at, subject->capacity, 4);
+    at = write_integer(at, type->rule != NULL, 1);
+    at = write_number(at, type->fingerprint);
+    at = write_id(at, claimant->identity->id, claimant->serial);
+    at = write_text(at, subject->arg, 2);
+    at = write_text(at, type->name, 1);
+    at = write_text(at, type->modes[subject->mode], 1);
+    at = write_integer(at, claimant->identity->pid, 4);
+    at = write_integer(at, claimant->thread, 4);
+    at = write_text(at, claimant->identity->host, 1);
+    at = write_text(at, claimant->label != NULL ? claimant->label : "", 2);
+    at = write_integer(at, claimant->queued_count, 1);
     for (size_t i = 0; i < claimant->queued_count; i++)
-        at = put_integer(at, claimant->queued_threads[i], 4);
-    return (size_t)(at - out);
+        at = write_integer(at, claimant->queued_threads[i], 4);
+    return at;
 }
 
-void lk_wire_put_text(GString *out, const char *text, size_t length)
+void lk_wire_put_id(GString *out, const char *client, uint64_t serial)
 {
-    char bytes[4];
-    put_integer(bytes, length, sizeof bytes);
-    g_string_append_len(out, bytes, sizeof bytes);
-    g_string_append_len(out, text, (gssize)length);
+    char id[ID_SIZE];
+    g_string_append_len(out, id, write_id(id, client, serial) - id);
 }
 
-void lk_wire_put_header(GString *out, const lk_call_header_t *header)
+void lk_wire_put_literal_glob(GString *out, const char *text)
+{
+    for (; *text != '\0'; text++) {
+        if (strchr("*?[]\\", *text) != NULL)
+            g_string_append_c(out, '\\');
+        g_string_append_c(out, *text);
+    }
+}
+
+/* What is appended between these two gets its length before it. */
+static size_t begin_text(GString *out)
+{
+    return g_string_set_size(out, out->len + 4)->len;
+}
+
+static void end_text(GString *out, size_t start)
+{
+    write_integer(out->str + start - 4, out->len - start, 4);
+}
+
+/* `length` is -1 for a text that ends with a NUL. */
+static void put_text(GString *out, const char *text, gssize length)
+{
+    const size_t start = begin_text(out);
+    end_text(g_string_append_len(out, text, length), start);
+}
+
+static void put_scan(GString *out, const lk_scan_op_t *scan, const char *prefix)
+{
+    char cursor[24];
+    put_text(out, cursor, g_snprintf(cursor, sizeof cursor, "%" G_GUINT64_FORMAT, scan->cursor));
+    const size_t start = begin_text(out);
+    lk_wire_put_literal_glob(out, prefix);
+    end_text(g_string_append(out, scan->pattern), start);
+}
+
+static void put_extra(GString *out, const lk_op_t *op, const char *prefix)
+{
+    char number[NUMBER_SIZE];
+    if (op->opcode == LK_OP_ACQUIRE) {
+        for (size_t i = 0; i < op->acquire.own_count; i++)
+            g_string_append_len(out, number,
+                                write_number(number, op->acquire.own_tickets[i]) - number);
+    } else if (op->opcode == LK_OP_TRANSFER) {
+        lk_wire_put_id(out, op->transfer.from.client, op->transfer.from.serial);
+    } else if (op->opcode == LK_OP_GUARD) {
+        for (size_t i = 0; i < op->guard.argc; i++)
+            put_text(out, op->guard.argv[i],
+                     op->guard.lengths != NULL ? (gssize)op->guard.lengths[i] : -1);
+    } else if (op->opcode == LK_OP_SCAN) {
+        put_scan(out, &op->scan, prefix);
+    } else if (op->opcode == LK_OP_INFO || (op->opcode == LK_OP_HELLO && op->hello.checks_rights)) {
+        /* A key that a lock could have. With no prefix, the rights may cover only some names. */
+        if (*prefix != '\0')
+            g_string_append(g_string_append(out, prefix), "sample");
+    }
+}
+
+/* The arguments of a handler in the Lua that mean something else for each operation. */
+typedef struct arguments {
+    uint64_t ticket;
+    unsigned flags;
+    uint64_t place;
+} arguments_t;
+
+static unsigned flag_if(bool wanted, unsigned flag)
+{
+    return wanted ? flag : 0;
+}
+
+static arguments_t arguments_of(const lk_op_t *op)
+{
+    const uint64_t place_ms = (uint64_t)op->place_ms;
+    switch (op->opcode) {
+    case LK_OP_ACQUIRE:
+        return (arguments_t){op->acquire.ticket_floor, flag_if(op->acquire.tries, LK_OP_TRY),
+                             place_ms};
+    case LK_OP_RENEW:
+        return (arguments_t){op->renew.ticket, flag_if(op->renew.holding, LK_OP_HOLDING), place_ms};
+    case LK_OP_RELEASE:
+        return op->release.knows_ticket ? (arguments_t){op->release.ticket, LK_OP_HOLDING, place_ms}
+                                        : (arguments_t){op->release.ticket_floor, 0, place_ms};
+    case LK_OP_TRANSFER:
+        return (arguments_t){op->transfer.ticket, 0, place_ms};
+    case LK_OP_SEAL:
+        return (arguments_t){op->seal.ticket, flag_if(op->seal.plants, LK_OP_HOLDING), place_ms};
+    case LK_OP_GUARD:
+        return (arguments_t){op->guard.ticket, 0, op->guard.number};
+    case LK_OP_INSPECT:
+        return (arguments_t){op->inspect.after_ticket, flag_if(op->inspect.strict, LK_OP_TRY), 0};
+    case LK_OP_FORCE:
+        return (arguments_t){op->force.ticket, 0, 0};
+    case LK_OP_ARM:
+        return (arguments_t){0, 0, op->arm.count};
+    case LK_OP_COUNT:
+        return (arguments_t){op->count.round, 0, 0};
+    case LK_OP_AWAIT:
+        return (arguments_t){op->await.round, flag_if(op->await.round != 0, LK_OP_HOLDING),
+                             place_ms};
+    case LK_OP_DISCOVER:
+    case LK_OP_HELLO:
+    case LK_OP_SWEEP:
+    case LK_OP_SCAN:
+    case LK_OP_INFO:
+        break;
+    }
+    return (arguments_t){0};
+}
+
+lk_wire_terms_t lk_wire_put_operands(GString *out, const lk_op_t *op, const char *prefix)
+{
+    const arguments_t arguments = arguments_of(op);
+    const lk_claimant_t *claimant = &op->claimant;
+    char bytes[NUMBER_SIZE + 2 + BODY_MAX];
+    char *const body = write_number(bytes, arguments.ticket) + 2;
+    char *end = body;
+    if (op->opcode == LK_OP_ACQUIRE || op->opcode == LK_OP_RENEW || op->opcode == LK_OP_TRANSFER ||
+        op->opcode == LK_OP_SEAL)
+        end = write_body(body, &op->subject, claimant);
+    else if (claimant->identity != NULL)
+        end = write_id(body, claimant->identity->id, claimant->serial);
+    write_integer(body - 2, (size_t)(end - body), 2);
+    g_string_append_len(out, bytes, end - bytes);
+
+    const size_t start = begin_text(out);
+    put_extra(out, op, prefix);
+    end_text(out, start);
+    return (lk_wire_terms_t){arguments.flags | flag_if(op->repeats, LK_OP_RESENT), arguments.place};
+}
+
+void lk_wire_put_header(GString *out, const lk_fcall_header_t *header)
 {
     char bytes[72];
     char *at = mempcpy(bytes, header->client_id, LK_CLIENT_ID_SIZE);
-    at = lk_wire_write_number(at, header->generation);
-    at = lk_wire_write_number(at, header->highest_ticket);
-    at = lk_wire_write_number(at, (uint64_t)header->grace_ms);
-    at = lk_wire_write_number(at, (uint64_t)header->watchdog_ms);
-    at = lk_wire_write_number(at, header->stamp);
-    at = put_integer(at, header->keeps_ttl, 1);
-    at = put_integer(at, header->brief, 1);
-    at = put_integer(at, header->op_count, 2);
-    at = put_integer(at, header->wake_prefix->len, 2);
+    at = write_number(at, header->generation);
+    at = write_number(at, header->highest_ticket);
+    at = write_number(at, (uint64_t)header->grace_ms);
+    at = write_number(at, (uint64_t)header->watchdog_ms);
+    at = write_number(at, header->stamp);
+    at = write_integer(at, header->keeps_ttl, 1);
+    at = write_integer(at, 0, 1);
+    at = write_integer(at, header->op_count, 2);
+    at = write_integer(at, header->wake_prefix->len, 2);
     g_string_append_len(out, bytes, at - bytes);
     g_string_append_len(out, header->wake_prefix->str, (gssize)header->wake_prefix->len);
 }
@@ -98,30 +238,30 @@ static void put_in_run(GString *out, size_t *run, const char *terms, size_t size
         g_string_append_len(out, (const char[RUN_COUNT_SIZE]){0}, RUN_COUNT_SIZE);
         g_string_append_len(out, terms, (gssize)size);
     }
-    lk_cursor_t count = {out->str + *run, RUN_COUNT_SIZE, false};
-    put_integer(out->str + *run, lk_wire_integer(&count, RUN_COUNT_SIZE) + 1, RUN_COUNT_SIZE);
+    uint16_t count = 0;
+    memcpy(&count, out->str + *run, RUN_COUNT_SIZE);
+    write_integer(out->str + *run, le16toh(count) + 1U, RUN_COUNT_SIZE);
 }
 
-void lk_wire_put_op(GString *out, size_t *run, const lk_op_t *op, size_t key_count, lk_time_t now)
+void lk_wire_put_op(GString *out, size_t *run, const lk_redis_op_t *op, lk_time_t now)
 {
     const bool in_doubt = op->doubt_at != 0 && now >= op->doubt_at;
     const unsigned flags = op->flags & (LK_OP_TRY | LK_OP_RESENT | LK_OP_HOLDING);
     char bytes[32];
-    char *at = put_integer(bytes, op->kind, 1);
-    at = put_integer(at, flags | (in_doubt ? LK_OP_IN_DOUBT : 0), 1);
-    at = put_integer(at, key_count, 1);
-    at = lk_wire_write_number(at, (uint64_t)op->lease_ms);
-    at = lk_wire_write_number(at, (uint64_t)op->place_ms);
-    at = lk_wire_write_number(at, op->stamp);
+    char *at = write_integer(bytes, op->kind, 1);
+    at = write_integer(at, flags | flag_if(in_doubt, LK_OP_IN_DOUBT), 1);
+    at = write_integer(at, op->key_count, 1);
+    at = write_number(at, (uint64_t)op->lease_ms);
+    at = write_number(at, op->place);
+    at = write_number(at, op->stamp);
     put_in_run(out, run, bytes, (size_t)(at - bytes));
-
-    at = put_integer(lk_wire_write_number(bytes, op->ticket), op->body_length, 2);
-    g_string_append_len(out, bytes, at - bytes);
-    g_string_append_len(out, lk_op_body(op), op->body_length);
-    lk_wire_put_text(out, lk_op_extra(op), op->extra_length);
+    g_string_append_len(out, op->data + op->key_length + op->second_key_length,
+                        op->operands_length);
 }
 
-const char *lk_wire_take(lk_cursor_t *cursor, size_t length)
+/* Reading. */
+
+static const char *take(lk_cursor_t *cursor, size_t length)
 {
     if (cursor->broken || length > cursor->left) {
         cursor->broken = true;
@@ -133,19 +273,19 @@ const char *lk_wire_take(lk_cursor_t *cursor, size_t length)
     return bytes;
 }
 
-uint32_t lk_wire_integer(lk_cursor_t *cursor, size_t width)
+static uint32_t take_integer(lk_cursor_t *cursor, size_t width)
 {
-    const char *bytes = lk_wire_take(cursor, width);
+    const char *bytes = take(cursor, width);
     uint32_t little = 0;
     if (bytes != NULL)
         memcpy(&little, bytes, width);
     return le32toh(little);
 }
 
-uint64_t lk_wire_number(lk_cursor_t *cursor)
+static uint64_t take_number(lk_cursor_t *cursor)
 {
     uint64_t bits = 0;
-    const char *bytes = lk_wire_take(cursor, sizeof bits);
+    const char *bytes = take(cursor, sizeof bits);
     if (bytes == NULL)
         return 0;
     memcpy(&bits, bytes, sizeof bits);
@@ -158,11 +298,11 @@ uint64_t lk_wire_number(lk_cursor_t *cursor)
     return 0;
 }
 
-uint64_t lk_wire_serial(lk_cursor_t *cursor)
+static uint64_t take_serial(lk_cursor_t *cursor)
 {
-    const char *digits = lk_wire_take(cursor, LK_SERIAL_SIZE);
+    const char *digits = take(cursor, SERIAL_SIZE);
     uint64_t serial = 0;
-    for (size_t i = 0; digits != NULL && i < LK_SERIAL_SIZE; i++) {
+    for (size_t i = 0; digits != NULL && i < SERIAL_SIZE; i++) {
         const int digit = g_ascii_xdigit_value(digits[i]);
         cursor->broken |= digit < 0;
         serial = serial << 4 | ((uint64_t)digit & 15);
@@ -170,10 +310,10 @@ uint64_t lk_wire_serial(lk_cursor_t *cursor)
     return cursor->broken ? 0 : serial;
 }
 
-lk_cursor_t lk_wire_text(lk_cursor_t *cursor, size_t width)
+static lk_cursor_t take_text(lk_cursor_t *cursor, size_t width)
 {
-    const size_t length = lk_wire_integer(cursor, width);
-    const char *bytes = lk_wire_take(cursor, length);
+    const size_t length = take_integer(cursor, width);
+    const char *bytes = take(cursor, length);
     return bytes != NULL ? (lk_cursor_t){bytes, length, false} : (lk_cursor_t){"", 0, true};
 }
 
@@ -183,23 +323,21 @@ static lk_cursor_t cursor_on(const redisReply *reply)
     return (lk_cursor_t){is_text ? reply->str : "", is_text ? (size_t)reply->len : 0, !is_text};
 }
 
-static bool read_answer(const redisReply *reply, uint32_t *code, lk_answer_t *answer)
+static bool read_result(const redisReply *reply, lk_wire_result_t *result)
 {
     if (reply->type == REDIS_REPLY_INTEGER) {
-        *code = LK_DONE;
-        *answer =
-            (lk_answer_t){.ticket = (uint64_t)DONE_BASE - (uint64_t)reply->integer, .text = ""};
-        return answer->ticket <= LK_TICKET_MAX;
+        *result = (lk_wire_result_t){.code = LK_DONE,
+                                     .ticket = (uint64_t)DONE_BASE - (uint64_t)reply->integer,
+                                     .text.at = ""};
+        return result->ticket <= LK_TICKET_MAX;
     }
     lk_cursor_t cursor = cursor_on(reply);
-    *code = lk_wire_integer(&cursor, 1);
-    *answer = (lk_answer_t){.ticket = lk_wire_number(&cursor)};
-    answer->wait_ms = (int64_t)lk_wire_number(&cursor);
-    answer->number = lk_wire_number(&cursor);
-    const lk_cursor_t text = lk_wire_text(&cursor, 4);
-    answer->text = text.at;
-    answer->text_length = text.left;
-    return !cursor.broken && *code <= LK_CODE_FAULT;
+    result->code = take_integer(&cursor, 1);
+    result->ticket = take_number(&cursor);
+    result->wait_ms = (int64_t)take_number(&cursor);
+    result->number = take_number(&cursor);
+    result->text = take_text(&cursor, 4);
+    return !cursor.broken && result->code <= LK_CODE_FAULT;
 }
 
 static bool is_count_up_to(const redisReply *reply, size_t most)
@@ -207,39 +345,214 @@ static bool is_count_up_to(const redisReply *reply, size_t most)
     return reply->type == REDIS_REPLY_INTEGER && (uint64_t)reply->integer <= most;
 }
 
-bool lk_wire_reply(const redisReply *reply, size_t count, uint32_t *codes, lk_answer_t *answers,
+bool lk_wire_reply(const redisReply *reply, size_t count, lk_wire_result_t *results,
                    uint64_t *stamp, lk_cursor_t *notices)
 {
     const bool is_array = reply->type == REDIS_REPLY_ARRAY;
     const size_t length = is_array ? reply->elements : 1;
     size_t used = 0;
     for (size_t i = 0; i < count;) {
-        if (used == length ||
-            !read_answer(is_array ? reply->element[used] : reply, &codes[i], &answers[i]))
+        if (used == length || !read_result(is_array ? reply->element[used] : reply, &results[i]))
             return false;
         i++;
         if (++used == length || !is_count_up_to(reply->element[used], count - i))
             continue;
-        for (long long repeats = reply->element[used++]->integer; repeats > 0; repeats--, i++) {
-            codes[i] = codes[i - 1];
-            answers[i] = answers[i - 1];
-        }
+        for (long long repeats = reply->element[used++]->integer; repeats > 0; repeats--, i++)
+            results[i] = results[i - 1];
     }
     *notices = (lk_cursor_t){"", 0, false};
     if (used < length) {
         *notices = cursor_on(reply->element[used++]);
-        *stamp = lk_wire_number(notices);
+        *stamp = take_number(notices);
     }
     return used == length && *stamp != 0;
+}
+
+/* Gives the answer zeroed storage, and returns the start of it. */
+static char *new_storage(lk_answer_t *answer, size_t size)
+{
+    answer->storage = g_atomic_rc_box_alloc0(size + 1);
+    return answer->storage;
+}
+
+/* Copies at most `most` bytes to the storage at `*room`, and moves that past their NUL. */
+static const char *keep_text(char **room, lk_cursor_t text, size_t most)
+{
+    const char *kept = *room;
+    *room = (char *)mempcpy(*room, text.at, MIN(text.left, most)) + 1;
+    return kept;
+}
+
+static size_t count_texts(lk_cursor_t texts)
+{
+    size_t count = 0;
+    while (!take_text(&texts, 4).broken)
+        count++;
+    return count;
+}
+
+/* The reverse of write_body(). It uses at most twice the body's length of `*room`, and 16 more. */
+static bool read_body(lk_cursor_t body, char **room, lk_claim_info_t *claim)
+{
+    claim->mode_bit = 1U << take_integer(&body, 1) % LK_MODES_MAX;
+    claim->conflicts = take_integer(&body, 2);
+    claim->permits = take_integer(&body, 4);
+    claim->capacity = take_integer(&body, 4);
+    claim->ruled = take_integer(&body, 1) != 0;
+    take(&body, NUMBER_SIZE + ID_SIZE); /* the type's fingerprint and the id */
+    claim->arg = keep_text(room, take_text(&body, 2), LK_ARG_MAX);
+    claim->type = keep_text(room, take_text(&body, 1), LK_TYPE_NAME_MAX);
+    claim->mode = keep_text(room, take_text(&body, 1), LK_TYPE_NAME_MAX);
+    claim->pid = take_integer(&body, 4);
+    claim->thread = take_integer(&body, 4);
+    claim->host = keep_text(room, take_text(&body, 1), LK_HOST_NAME_SIZE - 1);
+    /* In another library's format it is whatever text the owner left. */
+    claim->label = keep_text(room, take_text(&body, 2), LK_ARG_MAX);
+
+    const size_t queued = take_integer(&body, 1);
+    int64_t *threads = (void *)(*room + -(uintptr_t)*room % sizeof *threads);
+    claim->queued_threads = threads;
+    claim->queued_count = MIN(MIN(queued, body.left / 4), LK_QUEUED_THREADS_MAX);
+    for (size_t i = 0; i < claim->queued_count; i++)
+        *threads++ = take_integer(&body, 4);
+    *room = (char *)threads;
+    return !body.broken && claim->queued_count == MIN(queued, LK_QUEUED_THREADS_MAX);
+}
+
+/* A claim as formats/native/claim.lua stores it. `now_us` is the server's clock. */
+static bool read_claim(lk_cursor_t bytes, uint64_t now_us, char **room, lk_claim_info_t *claim)
+{
+    const char *magic = take(&bytes, strlen(CLAIM_MAGIC));
+    if (magic == NULL || memcmp(magic, CLAIM_MAGIC, strlen(CLAIM_MAGIC)) != 0)
+        return false;
+    claim->granted = take_integer(&bytes, 1) != STATE_WAITING;
+    const uint64_t ticket = claim->ticket = take_number(&bytes);
+    /* A ticket is the clock when the claim was made, or a little more. */
+    claim->age_ms = ticket > 0 && ticket < now_us ? (int64_t)(now_us - ticket) / 1000 : 0;
+    const int64_t deadline_ms = (int64_t)take_number(&bytes);
+    claim->remaining_ms = deadline_ms > 0 ? MAX(deadline_ms - (int64_t)now_us / 1000, 0) : -1;
+    return read_body(take_text(&bytes, 2), room, claim);
+}
+
+static bool read_inspection(const lk_wire_result_t *result, lk_answer_t *answer)
+{
+    lk_cursor_t text = result->text;
+    const size_t count = count_texts(text);
+    char *room = new_storage(answer, count * (sizeof(lk_claim_info_t) + 16) + 2 * text.left);
+    lk_claim_info_t *claims = answer->storage;
+    room += count * sizeof *claims;
+    answer->inspect = (lk_inspect_answer_t){claims, count, result->number};
+    for (size_t i = 0; i < count; i++)
+        if (!read_claim(take_text(&text, 4), result->ticket, &room, &claims[i]))
+            return false;
+    return text.left == 0;
+}
+
+/* Leaves out the keys that no lock could have. */
+static bool read_page(lk_cursor_t text, size_t prefix_length, lk_answer_t *answer)
+{
+    const size_t most = count_texts(text);
+    char *room = new_storage(answer, most * sizeof(char *) + text.left);
+    const char **names = answer->storage;
+    room += most * sizeof *names;
+    guint64 cursor = 0;
+    const char *digits = keep_text(&room, take_text(&text, 4), SIZE_MAX);
+    if (!g_ascii_string_to_unsigned(digits, 10, 0, UINT64_MAX, &cursor, NULL))
+        return false;
+    size_t count = 0;
+    for (size_t i = 1; i < most; i++) {
+        lk_cursor_t key = take_text(&text, 4);
+        take(&key, prefix_length);
+        if (!key.broken && key.left > 0 && key.left <= LK_NAME_MAX &&
+            memchr(key.at, 0, key.left) == NULL)
+            names[count++] = keep_text(&room, key, SIZE_MAX);
+    }
+    answer->scan = (lk_scan_answer_t){names, count, cursor};
+    return text.left == 0;
+}
+
+static bool read_info(const lk_wire_result_t *result, lk_answer_t *answer)
+{
+    lk_cursor_t text = result->text;
+    char *room = new_storage(answer, text.left + 4);
+    answer->info.patterns = keep_text(&room, take_text(&text, 4), SIZE_MAX);
+    answer->info.channel_commands = keep_text(&room, take_text(&text, 4), SIZE_MAX);
+    answer->info.key_commands = keep_text(&room, take_text(&text, 4), SIZE_MAX);
+    answer->info.lacking = keep_text(&room, take_text(&text, 4), SIZE_MAX);
+    answer->info.sharded = result->number != 0;
+    return !text.broken;
+}
+
+/* The text is a digit for the kind, then the value. */
+static void read_guarded_reply(lk_cursor_t text, lk_answer_t *answer)
+{
+    char *room = new_storage(answer, text.left);
+    const int kind = g_ascii_digit_value((char)take_integer(&text, 1));
+    lk_reply_t *reply = &answer->guard;
+    reply->kind = kind >= 0 && kind < LK_REPLY_MISSED ? (lk_reply_kind_t)kind : LK_REPLY_MISSED;
+    reply->text = keep_text(&room, text, SIZE_MAX);
+    reply->length = text.left;
+    if (reply->kind == LK_REPLY_INTEGER)
+        reply->integer = g_ascii_strtoll(reply->text, NULL, 10);
+}
+
+bool lk_wire_answer(const lk_wire_result_t *result, size_t prefix_length, lk_answer_t *answer)
+{
+    answer->outcome = (lk_outcome_t)MIN(result->code, LK_FAILED);
+    if (result->code == LK_CODE_DEADLOCK)
+        answer->deadlock.through_waiters = result->ticket == DEADLOCK_THROUGH_WAITERS;
+    if (answer->outcome == LK_FAILED)
+        return true;
+    switch (answer->opcode) {
+    case LK_OP_ACQUIRE:
+    case LK_OP_RENEW:
+    case LK_OP_TRANSFER:
+    case LK_OP_SEAL:
+    case LK_OP_AWAIT:
+        answer->claim = (lk_claim_answer_t){result->ticket, result->wait_ms, result->number};
+        break;
+    case LK_OP_GUARD:
+        read_guarded_reply(result->text, answer);
+        break;
+    case LK_OP_HELLO:
+        answer->hello = (lk_hello_answer_t){.grace_left_ms = result->wait_ms};
+        break;
+    case LK_OP_INFO:
+        return read_info(result, answer);
+    case LK_OP_INSPECT:
+        return read_inspection(result, answer);
+    case LK_OP_SCAN:
+        return read_page(result->text, prefix_length, answer);
+    case LK_OP_FORCE:
+    case LK_OP_SWEEP:
+        answer->removal = (lk_removal_answer_t){result->number, result->ticket != 0};
+        break;
+    case LK_OP_COUNT:
+        answer->count = (lk_count_answer_t){result->ticket, (unsigned)result->number};
+        break;
+    case LK_OP_DISCOVER:
+    case LK_OP_RELEASE:
+    case LK_OP_ARM:
+        break;
+    }
+    return true;
+}
+
+bool lk_wire_own_head(const lk_wire_result_t *result, uint64_t *serial, uint64_t *ticket)
+{
+    lk_cursor_t text = result->text;
+    *serial = take_serial(&text);
+    *ticket = take_number(&text);
+    return !text.broken;
 }
 
 void lk_wire_notices(lk_cursor_t *cursor, const lk_store_events_t *events, void *owner)
 {
     while (cursor->left > 0) {
-        lk_notice_t notice = {.kind = (lk_notice_kind_t)lk_wire_integer(cursor, 1)};
-        notice.serial = lk_wire_serial(cursor);
-        notice.ticket = lk_wire_number(cursor);
-        notice.reaps = lk_wire_number(cursor);
+        lk_notice_t notice = {.kind = (lk_notice_kind_t)take_integer(cursor, 1)};
+        notice.serial = take_serial(cursor);
+        notice.ticket = take_number(cursor);
+        notice.reaps = take_number(cursor);
         if (cursor->broken)
             return;
         events->notice(owner, &notice);

@@ -4,9 +4,12 @@
 #include "store/redis/wire.h"
 #include "target.h"
 
+#include <latchkey/latchkey.h>
+#include <string.h>
+
 enum {
     OPS_MAX = 4,
-    NOTICE_SIZE = 1 + LK_SERIAL_SIZE + 2 * LK_NUMBER_SIZE
+    NOTICE_SIZE = 31
 };
 
 static void count_notice(void *count, const lk_notice_t *notice)
@@ -24,18 +27,31 @@ static void read_notices(lk_cursor_t cursor)
     g_assert(cursor.broken ? count * NOTICE_SIZE <= size : count * NOTICE_SIZE == size);
 }
 
+static void read_answer(const lk_wire_result_t *result, lk_opcode_t opcode)
+{
+    lk_answer_t answer = {.opcode = opcode};
+    if (lk_wire_answer(result, 1, &answer) && answer.outcome != LK_FAILED) {
+        for (size_t i = 0; opcode == LK_OP_SCAN && i < answer.scan.count; i++)
+            g_assert(*answer.scan.names[i] != '\0' && strlen(answer.scan.names[i]) <= LK_NAME_MAX);
+        g_assert(opcode != LK_OP_GUARD || answer.guard.text[answer.guard.length] == '\0');
+        g_assert(opcode != LK_OP_INFO || strlen(answer.info.lacking) < result->text.left);
+    }
+    lk_answer_clear(&answer);
+}
+
 static void read_reply(const redisReply *reply, size_t count, uint64_t stamp)
 {
-    g_autofree uint32_t *codes = g_new(uint32_t, count);
-    g_autofree lk_answer_t *answers = g_new(lk_answer_t, count);
+    g_autofree lk_wire_result_t *results = g_new(lk_wire_result_t, count);
     lk_cursor_t notices;
-    if (!lk_wire_reply(reply, count, codes, answers, &stamp, &notices))
+    if (!lk_wire_reply(reply, count, results, &stamp, &notices))
         return;
     g_assert(stamp != 0);
     for (size_t i = 0; i < count; i++) {
-        g_assert(codes[i] <= LK_CODE_FAULT && answers[i].ticket <= LK_TICKET_MAX);
-        g_assert(answers[i].wait_ms >= 0);
-        g_free(g_memdup2(answers[i].text, answers[i].text_length));
+        g_assert(results[i].code <= LK_CODE_FAULT && results[i].ticket <= LK_TICKET_MAX);
+        g_assert(results[i].wait_ms >= 0);
+        g_free(g_memdup2(results[i].text.at, results[i].text.left));
+        for (lk_opcode_t opcode = LK_OP_HELLO; opcode <= LK_OP_SEAL; opcode++)
+            read_answer(&results[i], opcode);
     }
     read_notices(notices);
 }

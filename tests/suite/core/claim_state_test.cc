@@ -12,7 +12,7 @@ Life asking(int64_t lease_ms = 30000, int64_t limit_ms = 0)
 {
     Life life(lease_ms, limit_ms);
     EXPECT_EQ(life.post(LK_LIFE_TICK, 0), LK_DO_SEND);
-    EXPECT_EQ(life.request.kind, LK_OP_ACQUIRE);
+    EXPECT_EQ(life.request.opcode, LK_OP_ACQUIRE);
     return life;
 }
 
@@ -46,7 +46,7 @@ TEST(ClaimLife, ValidityRunsFromTheSendLessAMargin)
 
     const lk_time_t sent = next_send(life);
     EXPECT_NEAR(sent, 330 * ms, 4 * ms);
-    EXPECT_EQ(life.request.kind, LK_OP_RENEW);
+    EXPECT_EQ(life.request.opcode, LK_OP_RENEW);
     EXPECT_EQ(life.valid_until, 988 * ms);
     life.answer(reply(LK_DONE, ticket), 900 * ms);
     EXPECT_EQ(life.valid_until, sent + 988 * ms);
@@ -77,7 +77,7 @@ TEST(ClaimLife, LostIsFinal)
 
     // Redis did renew it, so there is something to release.
     EXPECT_EQ(life.post(LK_LIFE_LEAVE, 991 * ms), LK_DO_SEND);
-    EXPECT_EQ(life.request.kind, LK_OP_RELEASE);
+    EXPECT_EQ(life.request.opcode, LK_OP_RELEASE);
 }
 
 TEST(ClaimLife, HoldIsLostWhenRedisSaysSo)
@@ -90,16 +90,16 @@ TEST(ClaimLife, HoldIsLostWhenRedisSaysSo)
     EXPECT_EQ(replaced.answer(reply(LK_FAILED), next_send(replaced)), LK_DO_LOSE);
 
     Life forced = holding();
-    EXPECT_EQ(forced.hear({LK_NOTICE_EVICTED, 0, ticket - 1, 0}, 2 * ms), 0U);
-    EXPECT_EQ(forced.hear({LK_NOTICE_EVICTED, 0, ticket, 0}, 2 * ms), LK_DO_LOSE);
+    EXPECT_EQ(forced.hear({LK_NOTICE_FORCED, 0, ticket - 1, 0}, 2 * ms), 0U);
+    EXPECT_EQ(forced.hear({LK_NOTICE_FORCED, 0, ticket, 0}, 2 * ms), LK_DO_LOSE);
 }
 
 TEST(ClaimLife, LateGrantIsConfirmedBeforeItIsUsed)
 {
     Life life = asking(1000);
     EXPECT_EQ(life.answer(reply(LK_DONE, ticket), 988 * ms), LK_DO_SEND | LK_DO_WATCH);
-    EXPECT_EQ(life.request.kind, LK_OP_RENEW);
-    EXPECT_EQ(life.request.flags & LK_OP_HOLDING, 0U);
+    EXPECT_EQ(life.request.opcode, LK_OP_RENEW);
+    EXPECT_FALSE(life.request.renew.holding);
     EXPECT_EQ(life.hear(grant_of(ticket), 989 * ms), 0U);
     EXPECT_EQ(life.answer(reply(LK_DONE, ticket), 990 * ms), LK_DO_GRANT);
 
@@ -115,14 +115,14 @@ TEST(ClaimLife, GrantMessageRunsOnThePlacesLeaseAndThenRaisesIt)
     EXPECT_EQ(life.valid_until, 2968 * ms);
     EXPECT_EQ(next_send(life), 520 * ms);
     EXPECT_EQ(life.request.lease_ms, 30000);
-    EXPECT_NE(life.request.flags & LK_OP_HOLDING, 0U);
+    EXPECT_TRUE(life.request.renew.holding);
 }
 
 TEST(ClaimLife, GrantMessageThatFailsAConditionOnlyPromptsAQuestion)
 {
     const auto only_asks = [](Life life, const lk_notice_t &notice, lk_time_t now) {
         return life.hear(notice, now) == LK_DO_SEND && life.phase == LK_PHASE_WAITING &&
-               (life.request.flags & LK_OP_HOLDING) == 0;
+               !life.request.renew.holding;
     };
     Life in_doubt = waiting();
     in_doubt.sure_until = 10 * ms;
@@ -159,7 +159,7 @@ TEST(ClaimLife, LapsedPlaceQueuesAgainAndIgnoresItsOldTicket)
     Life life = waiting();
     life.post(LK_LIFE_TICK, 9000 * ms);
     EXPECT_EQ(life.answer(reply(LK_MISSING), 9001 * ms), LK_DO_SEND);
-    EXPECT_EQ(life.request.kind, LK_OP_ACQUIRE);
+    EXPECT_EQ(life.request.opcode, LK_OP_ACQUIRE);
     EXPECT_EQ(life.hear(grant_of(ticket), 9002 * ms), 0U);
     EXPECT_EQ(life.answer(reply(LK_QUEUED, 20), 9003 * ms), 0U);
     EXPECT_EQ(life.hear(grant_of(ticket), 9004 * ms), 0U);
@@ -197,8 +197,8 @@ TEST(ClaimLife, GivingUpWithAnAcquireInFlightUndoesWhateverItDid)
         EXPECT_EQ(life.post(LK_LIFE_LEAVE, ms), 0U);
         EXPECT_EQ(life.hear(grant_of(ticket), ms), 0U);
         EXPECT_EQ(life.answer(reply(outcome, ticket), 2 * ms), LK_DO_SEND);
-        EXPECT_EQ(life.request.kind, LK_OP_RELEASE);
-        EXPECT_EQ((life.request.flags & LK_OP_HOLDING) != 0, outcome != LK_FAILED);
+        EXPECT_EQ(life.request.opcode, LK_OP_RELEASE);
+        EXPECT_EQ(life.request.release.knows_ticket, outcome != LK_FAILED);
         life.answer(reply(LK_DONE), 3 * ms);
         EXPECT_EQ(life.phase, LK_PHASE_GONE);
     }
@@ -211,10 +211,10 @@ TEST(ClaimLife, GivingUpWithAnAcquireInFlightUndoesWhateverItDid)
 TEST(ClaimLife, UncertainAcquireIsResentAsSuchButARefusalIsFinal)
 {
     Life life = asking();
-    EXPECT_EQ(life.request.flags & LK_OP_RESENT, 0U);
+    EXPECT_FALSE(life.request.repeats);
     EXPECT_EQ(life.answer(reply(LK_FAILED), ms), 0U);
     const lk_time_t now = next_send(life);
-    EXPECT_NE(life.request.flags & LK_OP_RESENT, 0U);
+    EXPECT_TRUE(life.request.repeats);
     life.failure = LK_DENIED;
     EXPECT_EQ(life.answer(reply(LK_FAILED), now), LK_DO_FAIL);
 }

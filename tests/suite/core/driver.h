@@ -75,7 +75,7 @@ struct Life : lk_life_t {
     unsigned capabilities = LK_CAN_QUEUE | LK_CAN_WAKE;
     lk_time_t sure_until = LK_NEVER;
     lk_status_t failure = LK_UNAVAILABLE;
-    lk_life_request_t request = {}; // the last
+    lk_op_t request = {}; // the last
     lk_time_t sent_at = 0;
 };
 
@@ -84,9 +84,9 @@ inline lk_answer_t reply(lk_outcome_t outcome, uint64_t ticket = 0, int64_t wait
 {
     lk_answer_t answer = {};
     answer.outcome = outcome;
-    answer.ticket = ticket;
-    answer.wait_ms = wait_ms;
-    answer.number = reaps;
+    answer.claim.ticket = ticket;
+    answer.claim.wait_ms = wait_ms;
+    answer.claim.reaps = reaps;
     return answer;
 }
 

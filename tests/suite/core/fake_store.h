@@ -20,22 +20,20 @@ struct FakeStore {
         bool granted;
     };
 
-    lk_answer_t serve(uint64_t id, bool writes, const lk_life_request_t &request, int64_t now_ms)
+    lk_answer_t serve(uint64_t id, bool writes, const lk_op_t &request, int64_t now_ms)
     {
         reaps_ += remove([&](const Claim &claim) { return claim.deadline_ms <= now_ms; });
-        const bool asks = request.kind == LK_OP_ACQUIRE;
-        const bool exact = request.kind == LK_OP_RENEW || (request.flags & LK_OP_HOLDING) != 0;
+        const bool asks = request.opcode == LK_OP_ACQUIRE;
         auto own = std::find_if(claims.begin(), claims.end(), [&](const Claim &claim) {
-            return claim.id == id &&
-                   (exact ? claim.ticket == request.ticket : claim.ticket > request.ticket);
+            return claim.id == id && names_ticket(request, claim.ticket);
         });
-        if (asks && (own == claims.end() || (request.flags & LK_OP_RESENT) == 0)) {
+        if (asks && (own == claims.end() || !request.repeats)) {
             own = claims.insert(claims.end(), {id, ++last_ticket_, writes, 0, false});
             own->granted = is_unblocked(*own);
         }
         if (own == claims.end())
             return reply(LK_MISSING);
-        if (request.kind == LK_OP_RELEASE) {
+        if (request.opcode == LK_OP_RELEASE) {
             remove([ticket = own->ticket](const Claim &claim) { return claim.ticket == ticket; });
             return reply(LK_DONE);
         }
@@ -60,6 +58,16 @@ struct FakeStore {
     std::vector<Claim> claims;
 
 private:
+    static bool names_ticket(const lk_op_t &request, uint64_t ticket)
+    {
+        if (request.opcode == LK_OP_ACQUIRE)
+            return ticket > request.acquire.ticket_floor;
+        if (request.opcode == LK_OP_RENEW)
+            return ticket == request.renew.ticket;
+        return request.release.knows_ticket ? ticket == request.release.ticket
+                                            : ticket > request.release.ticket_floor;
+    }
+
     bool is_unblocked(const Claim &claim) const
     {
         return std::none_of(claims.begin(), claims.end(), [&](const Claim &other) {

@@ -22,7 +22,7 @@ enum Mode : uint8_t {
 
 // One operation on a read/write lock.
 struct Op {
-    lk_op_kind_t kind;
+    lk_opcode_t kind;
     uint64_t serial = 0;
     Mode mode = WRITE;
     uint64_t ticket = 0;
@@ -58,23 +58,48 @@ struct Calls : testing::Test {
         grace_ms = hour_ms;
     }
 
+    lk_op_t typed(const Op &wanted) const
+    {
+        const bool holding = (wanted.flags & LK_OP_HOLDING) != 0;
+        lk_op_t op = {};
+        op.opcode = wanted.kind;
+        op.subject = {&kind, wanted.name, "", capacity, 0, 0, wanted.mode};
+        op.claimant = {&identity, wanted.serial, 1, 0, nullptr, nullptr, 0};
+        op.repeats = (wanted.flags & LK_OP_RESENT) != 0;
+        op.doubt_at = (wanted.flags & LK_OP_IN_DOUBT) != 0 ? 1 : 0;
+        op.stamp = wanted.stamp;
+        op.lease_ms = op.place_ms = lease_ms;
+        if (op.opcode == LK_OP_ACQUIRE) {
+            op.acquire = {(wanted.flags & LK_OP_TRY) != 0, wanted.ticket, nullptr, 0};
+        } else if (op.opcode == LK_OP_RENEW) {
+            op.renew = {wanted.ticket, holding};
+        } else if (op.opcode == LK_OP_RELEASE) {
+            op.release = {holding, wanted.ticket, wanted.ticket};
+        } else if (op.opcode == LK_OP_TRANSFER) {
+            op.transfer = {wanted.ticket, {"", wanted.old_serial}};
+            g_strlcpy(op.transfer.from.client, identity.id, sizeof identity.id);
+        } else if (op.opcode == LK_OP_SEAL) {
+            op.seal = {wanted.ticket, holding};
+        } else if (op.opcode == LK_OP_FORCE) {
+            op.force = {wanted.ticket};
+        } else if (op.opcode == LK_OP_ARM) {
+            op.arm = {1};
+        } else if (op.opcode == LK_OP_COUNT) {
+            op.count = {wanted.ticket};
+        }
+        return op;
+    }
+
     void pack(GString *out, size_t *run, const Op &wanted) const
     {
-        const lk_store_t store = {}; // the key goes apart from the operation
-        const lk_subject_t subject = {&kind, "", "", capacity, 0, 0, wanted.mode};
-        lk_claimant_t claimant = {&identity, wanted.old_serial, 1, 0, nullptr, nullptr, 0};
-        char old_id[LK_ID_SIZE];
-        lk_wire_id(old_id, &claimant);
-        claimant.serial = wanted.serial;
-        lk_op_t *op = lk_op_new(&store, wanted.kind, &subject, &claimant, old_id,
-                                wanted.kind == LK_OP_TRANSFER ? LK_ID_SIZE : 0);
-        op->ticket = wanted.ticket;
-        op->flags = wanted.flags;
-        op->doubt_at = (wanted.flags & LK_OP_IN_DOUBT) != 0 ? 1 : 0;
-        op->stamp = wanted.stamp;
-        op->lease_ms = op->place_ms = lease_ms;
-        lk_wire_put_op(out, run, op, 1, 1);
-        lk_op_free(op);
+        lk_store_t store = {};
+        store.prefix = "latchkey:";
+        const lk_locus_t locus = {&store, &kind, wanted.name, strlen(wanted.name), false};
+        const lk_op_t op = typed(wanted);
+        g_autoptr(GString) scratch = g_string_new("");
+        lk_redis_op_t *packed = lk_redis_op_new(&op, &lk_native_format, &locus, scratch);
+        lk_wire_put_op(out, run, packed, 1);
+        lk_redis_op_free(packed);
     }
 
     // No answers if the call as a whole fails.
@@ -82,13 +107,12 @@ struct Calls : testing::Test {
     {
         g_autoptr(GString) wake_prefix = g_string_new("wake:");
         g_autoptr(GString) packed = g_string_new("");
-        lk_call_header_t header = {};
+        lk_fcall_header_t header = {};
         header.client_id = identity.id;
         header.grace_ms = grace_ms;
         header.keeps_ttl = keeps_ttl;
         header.wake_prefix = wake_prefix;
         header.op_count = ops.size();
-        header.brief = ops.size() == 1 && (ops[0].flags & LK_OP_BRIEF) != 0;
         lk_wire_put_header(packed, &header);
         std::string command = "FCALL %s " + std::to_string(ops.size());
         size_t run = 0;
@@ -101,15 +125,14 @@ struct Calls : testing::Test {
             redisCommand(link, (command + " %b").c_str(), library->keep, packed->str, packed->len),
             freeReplyObject);
 
-        std::vector<uint32_t> codes(ops.size());
-        std::vector<lk_answer_t> read(ops.size());
+        std::vector<lk_wire_result_t> read(ops.size());
         uint64_t stamp = 0;
         lk_cursor_t notices;
         std::vector<Answer> answers;
-        if (lk_wire_reply(static_cast<redisReply *>(reply.get()), ops.size(), codes.data(),
-                          read.data(), &stamp, &notices))
+        if (lk_wire_reply(static_cast<redisReply *>(reply.get()), ops.size(), read.data(), &stamp,
+                          &notices))
             for (size_t i = 0; i < ops.size(); i++)
-                answers.push_back({codes[i], read[i].ticket, read[i].number, stamp});
+                answers.push_back({read[i].code, read[i].ticket, read[i].number, stamp});
         return answers;
     }
 
@@ -141,12 +164,12 @@ struct Calls : testing::Test {
 
     Server server;
     const lk_identity_t identity = {"clientclientclientclie", "host", 1};
-    lk_kind_t kind = {const_cast<char *>("rwlock"),
-                      {const_cast<char *>("read"), const_cast<char *>("write")},
-                      {1 << WRITE, 1 << READ | 1 << WRITE},
-                      2,
-                      nullptr,
-                      1};
+    lk_type_spec_t kind = {const_cast<char *>("rwlock"),
+                           {const_cast<char *>("read"), const_cast<char *>("write")},
+                           {1 << WRITE, 1 << READ | 1 << WRITE},
+                           2,
+                           nullptr,
+                           1};
     uint32_t capacity = 0;
     int64_t lease_ms = hour_ms;
     int64_t grace_ms = 0;
@@ -413,7 +436,7 @@ struct CallsInCluster : Port, Calls {
 };
 
 // Its reply confirms the node for the client's other holds, whose keys may have left it.
-TEST_F(CallsInCluster, EvenABriefReleaseTellsOfAMigration)
+TEST_F(CallsInCluster, AReleaseTellsOfAMigration)
 {
     grace_ms = 1;
     ASSERT_TRUE(eventually([&] { return contains(server.command("CLUSTER INFO"), "state:ok"); }));
@@ -421,8 +444,7 @@ TEST_F(CallsInCluster, EvenABriefReleaseTellsOfAMigration)
     ASSERT_TRUE(eventually([&] { return (grant = run({LK_OP_ACQUIRE, 1})).code == LK_DONE; }));
     ASSERT_EQ(server.command("MIGRATE 127.0.0.1 %d absent 0 1000", server.port()), "NOKEY");
     test_sleep_ms(110); // until the node is due to look again
-    const Answer release =
-        run({LK_OP_RELEASE, 1, WRITE, grant.ticket, LK_OP_HOLDING | LK_OP_BRIEF});
+    const Answer release = run({LK_OP_RELEASE, 1, WRITE, grant.ticket, LK_OP_HOLDING});
     EXPECT_EQ(release.code, LK_DONE);
     EXPECT_NE(release.stamp, grant.stamp);
 }

@@ -2,7 +2,7 @@
 #include "quorum/quorum.h"
 
 extern "C" {
-#include "store/op.h"
+#include "store/redis/op.h"
 }
 
 #include <list>

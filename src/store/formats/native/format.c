@@ -23,8 +23,8 @@ const lk_format_t lk_native_format = {
     .name = "native",
     .lua = lk_native_lua,
     .default_prefix = "latchkey:",
-    .capabilities = LK_CAN_QUEUE | LK_CAN_WAKE | LK_CAN_EVICT | LK_CAN_FENCE | LK_CAN_TRANSFER |
-                    LK_CAN_GUARD | LK_CAN_LATCH,
+    .capabilities = LK_CAN_QUEUE | LK_CAN_WAKE | LK_CAN_TELL_FORCED | LK_CAN_FENCE |
+                    LK_CAN_TRANSFER | LK_CAN_GUARD | LK_CAN_LATCH,
     .token_shift = 10,
     .survives_restart = true,
     .wake_prefix = wake_prefix,

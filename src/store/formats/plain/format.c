@@ -8,5 +8,5 @@ const lk_format_t lk_plain_format = {
     .lua = lk_plain_lua,
     .default_prefix = "",
     .needs_ttl = true,
-    .admits = lk_kind_is_mutex,
+    .admits = lk_type_is_mutex,
 };

@@ -13,16 +13,16 @@ enum {
     WRITE
 };
 
-static bool is_read_write(const lk_kind_t *kind)
+static bool is_read_write(const lk_type_spec_t *type)
 {
-    return strcmp(kind->name, "rwlock") == 0 && kind->mode_count == 2 &&
-           kind->conflicts[READ] == 1 << WRITE &&
-           kind->conflicts[WRITE] == (1 << READ | 1 << WRITE) && kind->rule == NULL;
+    return strcmp(type->name, "rwlock") == 0 && type->mode_count == 2 &&
+           type->conflicts[READ] == 1 << WRITE &&
+           type->conflicts[WRITE] == (1 << READ | 1 << WRITE) && type->rule == NULL;
 }
 
-static bool admits(const lk_kind_t *kind)
+static bool admits(const lk_type_spec_t *type)
 {
-    return lk_kind_is_mutex(kind) || is_read_write(kind);
+    return lk_type_is_mutex(type) || is_read_write(type);
 }
 
 /* Redisson takes any brace for a hash tag. */
@@ -51,16 +51,15 @@ static const char *cluster_objection(const lk_locus_t *locus)
 /* Keys that are declared stay together while their slot migrates. */
 static void second_key(const lk_locus_t *locus, const lk_op_t *op, GString *out)
 {
-    if (op->kind != LK_OP_ACQUIRE && op->kind != LK_OP_RENEW)
+    if (op->opcode != LK_OP_ACQUIRE && op->opcode != LK_OP_RENEW)
         return;
-    const char *body = lk_op_body(op);
-    if (op->type->mode_count == 1 && op->kind == LK_OP_ACQUIRE) {
+    if (locus->type->mode_count == 1 && op->opcode == LK_OP_ACQUIRE) {
         g_string_append(out, "redisson_lock_token:");
         append_tagged(locus, out);
-    } else if (op->type->mode_count > 1 && body[0] == READ) {
+    } else if (locus->type->mode_count > 1 && op->subject.mode == READ) {
         append_tagged(locus, out);
         g_string_append_c(out, ':');
-        g_string_append_len(out, body + LK_BODY_ID_OFFSET, LK_ID_SIZE);
+        lk_wire_put_id(out, op->claimant.identity->id, op->claimant.serial);
         g_string_append(out, ":rwlock_timeout:1");
     }
 }
@@ -68,7 +67,7 @@ static void second_key(const lk_locus_t *locus, const lk_op_t *op, GString *out)
 static void lock_channel(const lk_locus_t *locus, GString *out)
 {
     g_string_append(out,
-                    locus->kind->mode_count == 1 ? "redisson_lock__channel:" : "redisson_rwlock:");
+                    locus->type->mode_count == 1 ? "redisson_lock__channel:" : "redisson_rwlock:");
     append_tagged(locus, out);
 }
 

@@ -43,8 +43,8 @@ MUTANTS = {
     ),
     "validity-from-send-time": Mutant(
         "src/store/redis/fcall.c",
-        "answers[i].sent_at = call->sent_at;",
-        "answers[i].sent_at = lk_now();",
+        ".sent_at = call->sent_at,",
+        ".sent_at = lk_now(),",
         "single",
         Mix({}, {faults.delay_link: 1}, {}),
     ),

@@ -1,0 +1,138 @@
+/* What an operator is told about a server, and the ACL that it needs. */
+#include "os/fork.h"
+#include "store/redis/redis.h"
+#include "store/redis/wire.h"
+#include "topology/probe.h"
+
+#include <string.h>
+
+enum {
+    CLOCK_READINGS = 5
+};
+
+typedef struct exam {
+    lk_probe_t probe;
+    lk_sleeper_t sleeper;
+    lk_time_t asked_at;
+    char *info;
+    lk_server_info_t *server;
+} exam_t;
+
+static lk_status_t take_info(lk_probe_t *probe, size_t question, const redisReply *reply,
+                             lk_error_t *error)
+{
+    (void)question;
+    (void)error;
+    if (reply->type == REDIS_REPLY_STRING)
+        LK_CONTAINER(probe, exam_t, probe)->info = g_strdup(reply->str);
+    return LK_OK;
+}
+
+static lk_status_t take_time(lk_probe_t *probe, size_t question, const redisReply *reply,
+                             lk_error_t *error)
+{
+    const exam_t *exam = LK_CONTAINER(probe, exam_t, probe);
+    if (reply->type != REDIS_REPLY_ARRAY || reply->elements != 2 ||
+        reply->element[0]->type != REDIS_REPLY_STRING ||
+        reply->element[1]->type != REDIS_REPLY_STRING)
+        return lk_probe_refused(probe, question, reply, error);
+    lk_server_info_t *server = exam->server;
+    const int64_t took_us = (lk_now() - exam->asked_at) / LK_MICROSECOND;
+    if (server->round_trip_us >= 0 && server->round_trip_us <= took_us)
+        return LK_OK;
+    const uint64_t seconds = g_ascii_strtoull(reply->element[0]->str, NULL, 10);
+    const uint64_t micros = g_ascii_strtoull(reply->element[1]->str, NULL, 10);
+    const int64_t clock_us = (int64_t)MIN(seconds * G_USEC_PER_SEC + micros, LK_TICKET_MAX);
+    server->round_trip_us = took_us;
+    server->clock_offset_us = clock_us + took_us / 2 - g_get_real_time();
+    return LK_OK;
+}
+
+static void on_probed(lk_probe_t *probe, const lk_error_t *error)
+{
+    (void)error;
+    lk_loop_signal(probe->loop, &LK_CONTAINER(probe, exam_t, probe)->sleeper);
+}
+
+/* Under the mutex, which it drops meanwhile. */
+static bool ask(exam_t *exam, const lk_probe_script_t *script)
+{
+    exam->probe.script = script;
+    exam->sleeper = (lk_sleeper_t){0};
+    exam->asked_at = lk_now();
+    lk_probe_start(&exam->probe);
+    lk_loop_wait(exam->probe.loop, &exam->sleeper, true);
+    lk_loop_lock(exam->probe.loop);
+    return exam->probe.error.status == LK_OK;
+}
+
+/* The loop is its own, so that closing the client cannot take it away. */
+char *lk_store_examine(const lk_settings_t *settings, const lk_transport_t *transport,
+                       pthread_mutex_t *mutex, const lk_address_t *address,
+                       lk_server_info_t *server)
+{
+    const lk_link_options_t options = {transport->tls, settings->user, settings->password, 0,
+                                       settings->timeout_ms};
+    const lk_probe_script_t for_info = {{{"INFO"}}, &options, true, take_info, on_probed};
+    const lk_probe_script_t for_time = {{{"TIME"}}, &options, true, take_time, on_probed};
+    exam_t exam = {.probe.address = *address, .server = server};
+    server->round_trip_us = -1;
+    pthread_mutex_lock(mutex);
+    if ((exam.probe.loop = lk_loop_new(mutex, lk_thread_error())) != NULL) {
+        bool answers = ask(&exam, &for_info);
+        for (int i = 0; answers && i < CLOCK_READINGS; i++)
+            answers = ask(&exam, &for_time);
+        lk_probe_stop(&exam.probe);
+        lk_loop_stop(exam.probe.loop);
+        lk_loop_free(exam.probe.loop);
+    }
+    pthread_mutex_unlock(mutex);
+    server->info = exam.info != NULL ? exam.info : "";
+    server->survives_restart = lk_format_grace_ms(lk_format_of(settings->format), settings) > 0;
+    server->waits_for_replicas = settings->replica_acks != 0;
+    return exam.info;
+}
+
+/* `words` has a space before each. */
+static void put_commands(GString *out, const char *words)
+{
+    for (; *words != '\0'; words++) {
+        g_string_append_c(out, *words);
+        if (*words == ' ')
+            g_string_append_c(out, '+');
+    }
+}
+
+/* An ACL pattern cannot hold a space, and the line has to survive being pasted. */
+static void put_pattern(GString *out, const char *kind, const char *prefix)
+{
+    size_t at = g_string_append(out, kind)->len;
+    lk_wire_put_literal_glob(out, prefix);
+    for (; at < out->len; at++)
+        if (!g_ascii_isgraph(out->str[at]) || strchr("\"'", out->str[at]) != NULL)
+            out->str[at] = '?';
+    g_string_append_c(out, '*');
+}
+
+/* doc/deployment.md shows the same. */
+char *lk_store_acl(const lk_settings_t *settings, const char *prefix, const lk_info_answer_t *needs)
+{
+    lk_fork_block();
+    GString *out = g_string_new("ACL SETUSER app on >PASSWORD");
+    put_pattern(out, " ~", prefix);
+    put_pattern(out, " &", prefix);
+    /* Redis refuses any pattern after a bare star. */
+    if (*prefix != '\0')
+        g_string_append(out, needs->patterns);
+    g_string_append(out, "\nACL SETUSER app +fcall +info +wait +time");
+    put_commands(out, needs->channel_commands);
+    g_string_append(out, "\nACL SETUSER app");
+    put_commands(out, needs->key_commands);
+    if (needs->sharded)
+        g_string_append(out, "\nACL SETUSER app +cluster|slots +cluster|nodes +asking");
+    if (settings->database != 0)
+        g_string_append(out, "\nACL SETUSER app +select");
+    char *acl = g_string_free(g_string_append_c(out, '\n'), FALSE);
+    lk_fork_unblock();
+    return acl;
+}

@@ -1,0 +1,80 @@
+/* An operation as the Redis store keeps it: packed for the Lua, in one allocation. */
+#ifndef LK_STORE_REDIS_OP_H
+#define LK_STORE_REDIS_OP_H
+
+#include "store/formats/format.h"
+
+/* The Lua reads the first four. */
+enum {
+    LK_OP_TRY = 1,
+    LK_OP_RESENT = 2,
+    LK_OP_HOLDING = 4,
+    LK_OP_IN_DOUBT = 32,
+    LK_OP_PATIENT = 8,
+    LK_OP_ROUTINE = 16
+};
+
+typedef enum __attribute__((packed)) lk_stage {
+    LK_STAGE_UNROUTED,
+    LK_STAGE_QUEUED,
+    LK_STAGE_SENT,
+    LK_STAGE_UNACKNOWLEDGED,
+    LK_STAGE_PAUSED
+} lk_stage_t;
+
+typedef struct lk_redis_op {
+    lk_pending_t pending;
+    lk_list_t hook;
+    lk_timer_t timer;
+    lk_time_t deadline;
+    const lk_type_spec_t *type;
+    size_t shard; /* if it has no key */
+
+    struct lk_store *store;
+    struct lk_lane *lane;
+    struct lk_node *pinned_to;
+    struct lk_node *asked_to;
+    lk_answer_t *held_answer;
+    lk_error_t *trouble;
+    lk_time_t released_at;
+
+    /* What like operations share on the wire: see lk_wire_put_op(). */
+    int64_t lease_ms;
+    uint64_t place;
+    uint64_t stamp;
+    lk_time_t doubt_at;
+    lk_opcode_t kind;
+    uint8_t flags;
+    uint8_t key_count;
+
+    lk_stage_t stage;
+    uint8_t attempts;
+    bool writes; /* whenever it succeeds, so that replicas can acknowledge it */
+    bool alone;
+    bool finished;
+
+    /* `data` holds these back to back. */
+    uint32_t key_length;
+    uint32_t second_key_length;
+    uint32_t operands_length;
+    char data[];
+} lk_redis_op_t;
+
+/* `locus` is that of the operation's subject. `scratch` is overwritten. */
+lk_redis_op_t *lk_redis_op_new(const lk_op_t *op, const lk_format_t *format,
+                               const lk_locus_t *locus, GString *scratch);
+void lk_redis_op_free(lk_redis_op_t *op);
+
+/* Whether it may need more of the server's memory. */
+static inline bool lk_opcode_grows(lk_opcode_t opcode)
+{
+    return opcode == LK_OP_ACQUIRE || opcode == LK_OP_GUARD || opcode == LK_OP_ARM;
+}
+
+/* A release that does not know its ticket must stay behind the acquire that it undoes. */
+static inline bool lk_op_may_overtake(const lk_redis_op_t *op)
+{
+    return op->kind == LK_OP_RELEASE && (op->flags & LK_OP_HOLDING) != 0;
+}
+
+#endif
