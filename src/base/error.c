@@ -1,27 +1,21 @@
 #include "base/error.h"
 
-#include <glib.h>
+#include "base/escape.h"
+
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 
-/* Text that reaches a log or a terminal must not be able to steer it. */
-static void copy_printable(char *out, size_t size, const char *text)
+/* Cuts between characters, and never within an escape. */
+static void copy_escaped(char *out, size_t size, const char *text)
 {
-    const size_t widest = sizeof "\\xff";
-    size_t used = 0;
-    while (*text != '\0' && used + widest <= size) {
-        const gunichar character = g_utf8_get_char_validated(text, -1);
-        if (g_unichar_validate(character) && !g_unichar_iscntrl(character)) {
-            const size_t width = (size_t)(g_utf8_next_char(text) - text);
-            memcpy(out + used, text, width);
-            used += width;
-            text += width;
-        } else {
-            used += (size_t)snprintf(out + used, size - used, "\\x%02x", (unsigned char)*text++);
-        }
+    char spelt[LK_ESCAPE_SIZE];
+    const char *const end = out + size;
+    for (*out = '\0'; *text != '\0'; out = stpcpy(out, spelt)) {
+        text = lk_escape_one(text, LK_ESCAPE_TEXT, spelt);
+        if (strlen(spelt) >= (size_t)(end - out))
+            return;
     }
-    out[used] = '\0';
 }
 
 lk_status_t lk_error_set(lk_error_t *error, lk_status_t status, const char *format, ...)
@@ -31,7 +25,7 @@ lk_status_t lk_error_set(lk_error_t *error, lk_status_t status, const char *form
     va_start(arguments, format);
     (void)vsnprintf(raw, sizeof raw, format, arguments);
     va_end(arguments);
-    copy_printable(error->message, sizeof error->message, raw);
+    copy_escaped(error->message, sizeof error->message, raw);
     error->status = status;
     return status;
 }

@@ -7,48 +7,48 @@ typedef struct lk_timer_entry {
     lk_timer_t *timer;
 } entry_t;
 
-static void put(lk_timers_t *timers, size_t slot, entry_t entry)
+static void put(lk_timers_t *timers, size_t index, entry_t entry)
 {
-    timers->heap[slot] = entry;
-    entry.timer->slot = slot;
+    timers->heap[index] = entry;
+    entry.timer->index = index;
 }
 
-/* Moves the gap at `slot` up or down to where `entry` belongs. */
-static void settle(lk_timers_t *timers, size_t slot, entry_t entry)
+/* Moves the gap at `index` up or down to where `entry` belongs. */
+static void sift(lk_timers_t *timers, size_t index, entry_t entry)
 {
     const entry_t *heap = timers->heap;
-    for (; slot > 1 && heap[slot / 2].due > entry.due; slot /= 2)
-        put(timers, slot, heap[slot / 2]);
-    for (size_t child = 2 * slot; child <= timers->count; slot = child, child *= 2) {
+    for (; index > 1 && heap[index / 2].due > entry.due; index /= 2)
+        put(timers, index, heap[index / 2]);
+    for (size_t child = 2 * index; child <= timers->count; index = child, child *= 2) {
         if (child < timers->count && heap[child + 1].due < heap[child].due)
             child++;
         if (heap[child].due >= entry.due)
             break;
-        put(timers, slot, heap[child]);
+        put(timers, index, heap[child]);
     }
-    put(timers, slot, entry);
+    put(timers, index, entry);
 }
 
 void lk_timers_set(lk_timers_t *timers, lk_timer_t *timer, lk_time_t due)
 {
-    size_t slot = timer->slot;
+    size_t index = timer->index;
     if (due == LK_NEVER) {
-        if (slot == 0)
+        if (index == 0)
             return;
-        timer->slot = 0;
+        timer->index = 0;
         const entry_t last = timers->heap[timers->count--];
         if (last.timer != timer)
-            settle(timers, slot, last);
+            sift(timers, index, last);
         return;
     }
-    if (slot == 0) {
-        slot = ++timers->count;
-        if (slot >= timers->capacity) {
+    if (index == 0) {
+        index = ++timers->count;
+        if (index >= timers->capacity) {
             timers->capacity = MAX(64, 2 * timers->capacity);
             timers->heap = g_renew(entry_t, timers->heap, timers->capacity);
         }
     }
-    settle(timers, slot, (entry_t){due, timer});
+    sift(timers, index, (entry_t){due, timer});
 }
 
 lk_time_t lk_timers_earliest(const lk_timers_t *timers)

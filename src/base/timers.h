@@ -9,12 +9,12 @@
 
 typedef struct lk_timer {
     void (*fire)(struct lk_timer *timer);
-    size_t slot; /* the queue's; 0 while stopped */
+    size_t index; /* the queue's; 0 while stopped */
 } lk_timer_t;
 
 static inline bool lk_timer_is_running(const lk_timer_t *timer)
 {
-    return timer->slot != 0;
+    return timer->index != 0;
 }
 
 /* Starts zeroed. */

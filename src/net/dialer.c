@@ -62,25 +62,25 @@ static void give_up(lk_dialer_t *dialer, const lk_error_t *error)
 }
 
 /* 0 or an errno. */
-static int begin_connecting(lk_dialer_t *dialer, const lk_sockaddr_t *endpoint)
+static int begin_connecting(lk_dialer_t *dialer, const lk_sockaddr_t *target)
 {
-    const int fd = socket(endpoint->any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    const int fd = socket(target->any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (fd < 0)
         return errno;
     dialer->watch.fd = fd;
-    if (endpoint->any.sa_family != AF_UNIX)
+    if (target->any.sa_family != AF_UNIX)
         tune_tcp(fd);
-    if (connect(fd, &endpoint->any, endpoint->length) != 0 && errno != EINPROGRESS)
+    if (connect(fd, &target->any, target->length) != 0 && errno != EINPROGRESS)
         return errno;
     return lk_loop_watch(dialer->loop, &dialer->watch, EPOLLOUT) ? 0 : errno;
 }
 
-/* `failure` is the errno of the endpoint before. */
+/* `failure` is the errno of the address before. */
 static void try_next(lk_dialer_t *dialer, int failure)
 {
     while (dialer->tried < dialer->resolver.count) {
         close_socket(dialer);
-        failure = begin_connecting(dialer, &dialer->resolver.endpoints[dialer->tried++]);
+        failure = begin_connecting(dialer, &dialer->resolver.sockaddrs[dialer->tried++]);
         if (failure != 0)
             continue;
         /* An address that swallows packets must leave time for the others. */
@@ -115,7 +115,7 @@ static int connection_state(int fd)
     return looped ? ECONNREFUSED : 0;
 }
 
-static void settle(lk_dialer_t *dialer, int state)
+static void end_connecting(lk_dialer_t *dialer, int state)
 {
     if (state != 0) {
         try_next(dialer, state);
@@ -125,12 +125,12 @@ static void settle(lk_dialer_t *dialer, int state)
     dialer->done(dialer, take_socket(dialer), NULL);
 }
 
-static void on_writable(lk_watch_t *watch, uint32_t events)
+static void on_writable(lk_fd_watch_t *watch, uint32_t events)
 {
     (void)events;
     const int state = connection_state(watch->fd);
     if (state != EINPROGRESS)
-        settle(LK_CONTAINER(watch, lk_dialer_t, watch), state);
+        end_connecting(LK_CONTAINER(watch, lk_dialer_t, watch), state);
 }
 
 static void on_timer(lk_timer_t *timer)
@@ -138,7 +138,7 @@ static void on_timer(lk_timer_t *timer)
     lk_dialer_t *dialer = LK_CONTAINER(timer, lk_dialer_t, timer);
     if (dialer->watch.fd >= 0) {
         const int state = connection_state(dialer->watch.fd);
-        settle(dialer, state == EINPROGRESS ? ETIMEDOUT : state);
+        end_connecting(dialer, state == EINPROGRESS ? ETIMEDOUT : state);
         return;
     }
     lk_error_t error;

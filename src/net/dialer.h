@@ -13,7 +13,7 @@ struct lk_dialer {
     lk_loop_t *loop;
     lk_dialed_cb done;
     lk_resolver_t resolver;
-    lk_watch_t watch;
+    lk_fd_watch_t watch;
     lk_timer_t timer;
     lk_time_t deadline;
     size_t tried;

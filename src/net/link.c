@@ -2,7 +2,7 @@
 
 #include "base/backoff.h"
 #include "net/dialer.h"
-#include "net/greeting.h"
+#include "net/handshake.h"
 #include "net/reader.h"
 #include "net/tls.h"
 
@@ -22,7 +22,7 @@ typedef enum link_state {
     LINK_PAUSING,
     LINK_DIALLING,
     LINK_SECURING, /* from here on there is a socket */
-    LINK_GREETING,
+    LINK_HANDSHAKING,
     LINK_UP
 } link_state_t;
 
@@ -33,10 +33,10 @@ struct lk_link {
     lk_link_options_t options;
     link_state_t state;
 
-    lk_watch_t watch;
+    lk_fd_watch_t watch;
     lk_socket_t socket;
     lk_tls_session_t *session;
-    lk_greeting_t greeting;
+    lk_handshake_t handshake;
     lk_writer_t writer;
     lk_reader_t reader;
     bool heard;  /* this connection has brought a whole reply */
@@ -126,7 +126,7 @@ static const char *hint_at_mix_up(const lk_link_t *link)
 {
     if (link->state == LINK_SECURING && link->options.tls)
         return " (if the port does not use TLS, write redis:// for rediss://)";
-    if (link->state < LINK_GREETING || link->heard)
+    if (link->state < LINK_HANDSHAKING || link->heard)
         return "";
     if (link->options.tls || link->address.port == 0)
         return " (is it a Redis server?)";
@@ -211,17 +211,17 @@ static void come_up(lk_link_t *link)
 
 static bool is_listening(const lk_link_t *link)
 {
-    return link->state == LINK_GREETING || link->events->push || !lk_list_is_empty(&link->pending);
+    return link->state == LINK_HANDSHAKING || link->events->push || !lk_list_is_empty(&link->pending);
 }
 
 static void deliver(lk_link_t *link, const redisReply *reply)
 {
     link->heard = true;
-    if (link->state == LINK_GREETING) {
+    if (link->state == LINK_HANDSHAKING) {
         lk_error_t error;
-        if (lk_greeting_take(&link->greeting, &link->options, reply, &error) != LK_OK)
+        if (lk_handshake_take(&link->handshake, &link->options, reply, &error) != LK_OK)
             fail(link, &error);
-        else if (lk_greeting_is_over(&link->greeting))
+        else if (lk_handshake_is_over(&link->handshake))
             come_up(link);
         return;
     }
@@ -238,7 +238,7 @@ static void deliver(lk_link_t *link, const redisReply *reply)
 
 static void take_replies(lk_link_t *link, const char *data, const char *end)
 {
-    while (data < end && link->state >= LINK_GREETING) {
+    while (data < end && link->state >= LINK_HANDSHAKING) {
         lk_error_t error;
         redisReply *reply = NULL;
         if (lk_reader_take(&link->reader, &data, end, &reply, &error) != LK_OK) {
@@ -246,13 +246,12 @@ static void take_replies(lk_link_t *link, const char *data, const char *end)
         } else if (!is_listening(link)) {
             /* Even a part of one: it would be taken for the next command's. */
             link->heard = link->heard || reply;
-            lk_greeting_describe_unasked(reply, &error);
+            lk_handshake_describe_unasked(reply, &error);
             fail(link, &error);
         } else if (reply) {
             deliver(link, reply);
         }
-        if (reply)
-            freeReplyObject(reply);
+        lk_reader_free_reply(reply);
     }
 }
 
@@ -268,7 +267,7 @@ static void expect_reply(lk_link_t *link)
 static void receive(lk_link_t *link)
 {
     lk_socket_wake(&link->socket);
-    while (link->state >= LINK_GREETING) {
+    while (link->state >= LINK_HANDSHAKING) {
         lk_error_t error;
         const ssize_t count = read_bytes(link, &error);
         if (count < 0)
@@ -297,7 +296,7 @@ static void transmit(lk_link_t *link)
     }
     /* The server's last words, such as a TLS alert, say more than a broken pipe does. */
     receive(link);
-    if (link->state >= LINK_GREETING)
+    if (link->state >= LINK_HANDSHAKING)
         fail(link, &error);
 }
 
@@ -308,7 +307,7 @@ static void flush(lk_task_t *task)
     expect_reply(link);
 }
 
-static void secure_and_greet(lk_link_t *link)
+static void advance_handshakes(lk_link_t *link)
 {
     if (link->session) {
         lk_error_t error;
@@ -321,26 +320,26 @@ static void secure_and_greet(lk_link_t *link)
         if (result <= 0)
             return;
     }
-    link->state = LINK_GREETING;
-    link->greeting = lk_greeting_write(&link->options, &link->writer);
+    link->state = LINK_HANDSHAKING;
+    link->handshake = lk_handshake_write(&link->options, &link->writer);
     transmit(link);
-    if (link->state == LINK_GREETING && lk_greeting_is_over(&link->greeting))
+    if (link->state == LINK_HANDSHAKING && lk_handshake_is_over(&link->handshake))
         come_up(link);
     /* OpenSSL may have read past the handshake, and epoll knows nothing of that. */
     if (link->session)
         receive(link);
 }
 
-static void on_ready(lk_watch_t *watch, uint32_t events)
+static void on_ready(lk_fd_watch_t *watch, uint32_t events)
 {
     lk_link_t *link = LK_CONTAINER(watch, lk_link_t, watch);
     if (link->state == LINK_SECURING) {
-        secure_and_greet(link);
+        advance_handshakes(link);
         return;
     }
     if (events & ~(uint32_t)EPOLLOUT)
         receive(link);
-    if ((events & EPOLLOUT) && link->state >= LINK_GREETING &&
+    if ((events & EPOLLOUT) && link->state >= LINK_HANDSHAKING &&
         !lk_list_is_linked(&link->flush.hook))
         transmit(link);
 }
@@ -366,7 +365,7 @@ static void on_dialled(lk_dialer_t *dialer, int fd, const lk_error_t *failure)
             return;
         }
     }
-    secure_and_greet(link);
+    advance_handshakes(link);
 }
 
 static void begin_attempt(lk_link_t *link)

@@ -19,13 +19,13 @@ typedef struct lk_tls lk_tls_t;
 lk_status_t lk_tls_new(const lk_settings_t *settings, lk_tls_t **out, lk_error_t *error);
 void lk_tls_free(lk_tls_t *tls);
 
-/* How to reach and greet a server. The pointers must outlive the link. */
+/* How to reach a server and log in. The pointers must outlive the link. */
 typedef struct lk_link_options {
     lk_tls_t *tls;
     const char *user;
     const char *password;
     int64_t database;
-    int64_t timeout_ms; /* for resolving, connecting and greeting together, and for each reply */
+    int64_t timeout_ms; /* for resolving, connecting and the handshakes together, and for each reply */
 } lk_link_options_t;
 
 /* Any of these may be NULL. */

@@ -1,171 +1,218 @@
+/* Each item is one allocation: a redisReply, followed by its text or its elements' pointers. */
 #include "net/reader.h"
 
 #include <glib.h>
 #include <inttypes.h>
+#include <string.h>
 
-/* After a reply of more bytes than this, the parser's buffer is given back. */
-#define KEPT_BYTES 65536
+/* One call of lk_reader_take(). */
+typedef struct input {
+    const char *at;
+    const char *end;
+    redisReply *whole;
+    lk_error_t *error;
+} input_t;
 
-typedef enum scan {
-    SCAN_MORE,
-    SCAN_WHOLE,
-    SCAN_FAILED
-} scan_t;
-
-static scan_t malformed(lk_error_t *error, const char *cause)
+static lk_status_t malformed(const input_t *in, const char *cause)
 {
-    lk_error_set(error, LK_UNAVAILABLE, "malformed reply: %s", cause);
-    return SCAN_FAILED;
+    return lk_error_set(in->error, LK_UNAVAILABLE, "malformed reply: %s", cause);
 }
 
-static scan_t too_large(lk_error_t *error, int64_t limit, const char *unit)
+static lk_status_t too_large(const input_t *in, int64_t limit, const char *unit)
 {
-    lk_error_set(error, LK_UNAVAILABLE, "reply too large: more than %" PRId64 " %s", limit, unit);
-    return SCAN_FAILED;
+    return lk_error_set(in->error, LK_UNAVAILABLE, "reply too large: more than %" PRId64 " %s",
+                        limit, unit);
 }
 
-static scan_t begin_item(lk_reader_t *reader, char type, lk_error_t *error)
+/* Makes `*item`, or grows it, with `room` bytes after it. A size is the server's word, so running
+ * out of memory fails the connection and not the process. */
+static lk_status_t allocate(const input_t *in, redisReply **item, int type, size_t room)
 {
-    reader->type = type;
-    reader->nil = false;
-    reader->length = 0;
-    if (type == '$' || type == '*') {
-        reader->step = LK_READER_LENGTH;
-    } else if (type == ':' || type == '+' || type == '-') {
-        reader->step = LK_READER_TEXT;
-    } else {
-        lk_error_set(error, LK_UNAVAILABLE,
-                     "malformed reply: byte 0x%02x begins nothing in the Redis protocol (RESP2)",
-                     (unsigned char)type);
-        return SCAN_FAILED;
+    redisReply *made = g_try_realloc(*item, sizeof *made + room);
+    if (made == NULL)
+        return lk_error_set(in->error, LK_UNAVAILABLE, "no memory for a reply");
+    if (*item == NULL)
+        *made = (redisReply){.type = type};
+    if (type == REDIS_REPLY_ARRAY)
+        made->element = (redisReply **)(made + 1);
+    else if (room > 0)
+        made->str = (char *)(made + 1);
+    *item = made;
+    return LK_OK;
+}
+
+/* Puts a finished item into the innermost array, which that may finish in turn. */
+static void finish(lk_reader_t *reader, input_t *in, redisReply *item)
+{
+    for (; reader->depth > 0; reader->depth--) {
+        redisReply *array = reader->open[reader->depth - 1].array;
+        array->element[array->elements++] = item;
+        if (array->elements < reader->open[reader->depth - 1].length)
+            return;
+        item = array;
     }
-    return SCAN_MORE;
+    in->whole = item;
 }
 
-static scan_t end_item(lk_reader_t *reader)
+static lk_status_t read_type(lk_reader_t *reader, input_t *in)
 {
-    while (reader->depth > 0 && --reader->missing[reader->depth - 1] == 0)
-        reader->depth--;
-    return reader->depth == 0 ? SCAN_WHOLE : SCAN_MORE;
+    static const int types[UCHAR_MAX + 1] = {['$'] = REDIS_REPLY_STRING,
+                                             ['*'] = REDIS_REPLY_ARRAY,
+                                             [':'] = REDIS_REPLY_INTEGER,
+                                             ['+'] = REDIS_REPLY_STATUS,
+                                             ['-'] = REDIS_REPLY_ERROR};
+    const unsigned char byte = (unsigned char)*in->at++;
+    if (types[byte] == 0)
+        return lk_error_set(
+            in->error, LK_UNAVAILABLE,
+            "malformed reply: byte 0x%02x begins nothing in the Redis protocol (RESP2)", byte);
+    reader->type = types[byte];
+    reader->step = byte == '+' || byte == '-' ? LK_READER_LINE : LK_READER_NUMBER;
+    reader->negative = reader->has_digits = false;
+    reader->number = 0;
+    return LK_OK;
 }
 
-/* The finer points of a number's syntax are left to hiredis. */
-static scan_t scan_length(lk_reader_t *reader, char byte, lk_error_t *error)
+static lk_status_t read_number(lk_reader_t *reader, input_t *in)
 {
-    if (byte == '\r')
+    const char byte = *in->at++;
+    if (byte == '\r' && reader->has_digits) {
         reader->step = LK_READER_NEWLINE;
-    else if (byte == '-')
-        reader->nil = true;
-    else if (g_ascii_isdigit(byte))
-        reader->length = reader->length * 10 + (byte - '0');
-    else
-        return malformed(error, "a length is not a number");
-
-    if (reader->nil && reader->length > 1)
-        return malformed(error, "a length is negative");
-    if (reader->type == '*' && reader->elements + reader->length > LK_REPLY_ELEMENTS_MAX)
-        return too_large(error, LK_REPLY_ELEMENTS_MAX, "elements");
-    if (reader->length > LK_REPLY_BYTES_MAX)
-        return too_large(error, LK_REPLY_BYTES_MAX, "bytes");
-    return SCAN_MORE;
-}
-
-static scan_t end_line(lk_reader_t *reader, lk_error_t *error)
-{
-    reader->step = LK_READER_TYPE;
-    if (reader->type == '$' && !reader->nil) {
-        reader->type = '\0';
-        reader->step = reader->length > 0 ? LK_READER_BULK : LK_READER_RETURN;
-        return SCAN_MORE;
+        return LK_OK;
     }
-    if (reader->type != '*')
-        return end_item(reader);
-    if (reader->depth == LK_REPLY_DEPTH_MAX)
-        return too_large(error, LK_REPLY_DEPTH_MAX, "nested arrays");
-    if (reader->nil || reader->length == 0)
-        return end_item(reader);
-    reader->elements += reader->length;
-    reader->missing[reader->depth++] = reader->length;
-    return SCAN_MORE;
+    if (byte == '-' && !reader->negative && !reader->has_digits) {
+        reader->negative = true;
+        return LK_OK;
+    }
+    const int digit = reader->negative ? '0' - byte : byte - '0';
+    if (byte < '0' || byte > '9' || __builtin_mul_overflow(reader->number, 10, &reader->number) ||
+        __builtin_add_overflow(reader->number, digit, &reader->number))
+        return malformed(in, "a number is not a 64-bit integer");
+    reader->has_digits = true;
+    if (reader->type == REDIS_REPLY_INTEGER)
+        return LK_OK;
+    if (reader->number < -1)
+        return malformed(in, "a length is negative");
+    if (reader->type == REDIS_REPLY_ARRAY &&
+        reader->elements + reader->number > LK_REPLY_ELEMENTS_MAX)
+        return too_large(in, LK_REPLY_ELEMENTS_MAX, "elements");
+    return reader->number > LK_REPLY_BYTES_MAX ? too_large(in, LK_REPLY_BYTES_MAX, "bytes") : LK_OK;
 }
 
-/* Takes one byte, or as much of a bulk string as there is. */
-static scan_t scan_step(lk_reader_t *reader, const char **cursor, const char *end,
-                        lk_error_t *error)
+/* Adds `count` bytes to the text, and then takes the CR that must follow unless the input ends. */
+static lk_status_t add_text(lk_reader_t *reader, input_t *in, size_t count, const char *otherwise)
 {
-    const char byte = *(*cursor)++;
+    redisReply *text = reader->text;
+    memcpy(text->str + text->len, in->at, count);
+    text->len += count;
+    text->str[text->len] = '\0';
+    in->at += count;
+    if (in->at == in->end)
+        return LK_OK;
+    reader->step = LK_READER_NEWLINE;
+    return *in->at++ == '\r' ? LK_OK : malformed(in, otherwise);
+}
+
+static lk_status_t read_line(lk_reader_t *reader, input_t *in)
+{
+    size_t count = 0;
+    while (in->at + count < in->end && in->at[count] != '\r' && in->at[count] != '\n')
+        count++;
+    const size_t length = count + (reader->text != NULL ? reader->text->len : 0);
+    if (length > LK_REPLY_LINE_MAX)
+        return too_large(in, LK_REPLY_LINE_MAX, "bytes in a line");
+    if (allocate(in, &reader->text, reader->type, length + 1) != LK_OK)
+        return LK_UNAVAILABLE;
+    return add_text(reader, in, count, "a line does not end in CRLF");
+}
+
+static lk_status_t read_bulk(lk_reader_t *reader, input_t *in)
+{
+    const size_t missing = (size_t)reader->number - reader->text->len;
+    return add_text(reader, in, MIN(missing, (size_t)(in->end - in->at)),
+                    "a string is longer than it declares");
+}
+
+/* The line that ends here was a whole item, or the header of a bulk string or an array. */
+static lk_status_t read_newline(lk_reader_t *reader, input_t *in)
+{
+    if (*in->at++ != '\n')
+        return malformed(in, "a line does not end in CRLF");
+    reader->step = LK_READER_TYPE;
+    if (reader->text != NULL) {
+        finish(reader, in, g_steal_pointer(&reader->text));
+        return LK_OK;
+    }
+    if (reader->type == REDIS_REPLY_ARRAY && reader->depth == LK_REPLY_DEPTH_MAX)
+        return too_large(in, LK_REPLY_DEPTH_MAX, "nested arrays");
+    const bool nil = reader->type != REDIS_REPLY_INTEGER && reader->number < 0;
+    const int type = nil ? REDIS_REPLY_NIL : reader->type;
+    if (type == REDIS_REPLY_STRING) {
+        reader->step = LK_READER_BULK;
+        return allocate(in, &reader->text, type, (size_t)reader->number + 1);
+    }
+    const size_t length = type == REDIS_REPLY_ARRAY ? (size_t)reader->number : 0;
+    redisReply *item = NULL;
+    if (allocate(in, &item, type, length * sizeof(redisReply *)) != LK_OK || item == NULL)
+        return LK_UNAVAILABLE;
+    if (length == 0) {
+        item->integer = nil ? 0 : reader->number;
+        finish(reader, in, item);
+        return LK_OK;
+    }
+    reader->elements += reader->number;
+    reader->open[reader->depth].array = item;
+    reader->open[reader->depth++].length = length;
+    return LK_OK;
+}
+
+static lk_status_t read_some(lk_reader_t *reader, input_t *in)
+{
     switch (reader->step) {
     case LK_READER_TYPE:
-        return begin_item(reader, byte, error);
-    case LK_READER_TEXT:
-        if (byte == '\r')
-            reader->step = LK_READER_NEWLINE;
-        else if (++reader->length > LK_REPLY_LINE_MAX)
-            return too_large(error, LK_REPLY_LINE_MAX, "bytes in a line");
-        return byte == '\n' ? malformed(error, "a line does not end in CRLF") : SCAN_MORE;
-    case LK_READER_LENGTH:
-        return scan_length(reader, byte, error);
-    case LK_READER_BULK: {
-        const int64_t rest = MIN(reader->length - 1, end - *cursor);
-        *cursor += rest;
-        reader->length -= rest + 1;
-        if (reader->length == 0)
-            reader->step = LK_READER_RETURN;
-        return SCAN_MORE;
-    }
-    case LK_READER_RETURN:
-        reader->step = LK_READER_NEWLINE;
-        return byte == '\r' ? SCAN_MORE : malformed(error, "a string is longer than it declares");
+        return read_type(reader, in);
+    case LK_READER_NUMBER:
+        return read_number(reader, in);
+    case LK_READER_LINE:
+        return read_line(reader, in);
+    case LK_READER_BULK:
+        return read_bulk(reader, in);
     case LK_READER_NEWLINE:
         break;
     }
-    return byte == '\n' ? end_line(reader, error) : malformed(error, "a line does not end in CRLF");
-}
-
-static scan_t feed(lk_reader_t *reader, const char *data, size_t size, lk_error_t *error)
-{
-    reader->bytes += (int64_t)size;
-    if (reader->bytes > LK_REPLY_BYTES_MAX)
-        return too_large(error, LK_REPLY_BYTES_MAX, "bytes");
-    if (!reader->parser)
-        reader->parser = redisReaderCreate();
-    if (reader->parser && redisReaderFeed(reader->parser, data, size) == REDIS_OK)
-        return SCAN_MORE;
-    lk_error_set(error, LK_UNAVAILABLE, "no memory for a reply");
-    return SCAN_FAILED;
+    return read_newline(reader, in);
 }
 
 lk_status_t lk_reader_take(lk_reader_t *reader, const char **data, const char *end,
                            redisReply **reply, lk_error_t *error)
 {
-    *reply = NULL;
-    const char *start = *data;
-    const char *cursor = start;
-    scan_t scan = SCAN_MORE;
-    while (scan == SCAN_MORE && cursor < end)
-        scan = scan_step(reader, &cursor, end, error);
-    *data = cursor;
-    if (scan == SCAN_FAILED || feed(reader, start, (size_t)(cursor - start), error) == SCAN_FAILED)
-        return error->status;
-    if (scan == SCAN_MORE)
-        return LK_OK;
-
-    void *parsed = NULL;
-    if (redisReaderGetReply(reader->parser, &parsed) != REDIS_OK || !parsed) {
-        malformed(error, reader->parser->errstr);
-        return error->status;
+    input_t in = {.at = *data, .end = end, .error = error};
+    lk_status_t status = LK_OK;
+    while (status == LK_OK && in.whole == NULL && in.at < end)
+        status = read_some(reader, &in);
+    reader->bytes += in.at - *data;
+    *data = in.at;
+    if (status == LK_OK && reader->bytes > LK_REPLY_BYTES_MAX) {
+        lk_reader_free_reply(g_steal_pointer(&in.whole));
+        status = too_large(&in, LK_REPLY_BYTES_MAX, "bytes");
     }
-    *reply = parsed;
-    if (reader->bytes > KEPT_BYTES)
-        lk_reader_reset(reader);
-    reader->bytes = 0;
-    reader->elements = 0;
-    return LK_OK;
+    if (in.whole != NULL)
+        reader->bytes = reader->elements = 0;
+    *reply = in.whole;
+    return status;
+}
+
+void lk_reader_free_reply(redisReply *reply)
+{
+    for (size_t i = 0; reply != NULL && i < reply->elements; i++)
+        lk_reader_free_reply(reply->element[i]);
+    g_free(reply);
 }
 
 void lk_reader_reset(lk_reader_t *reader)
 {
-    if (reader->parser)
-        redisReaderFree(reader->parser);
+    g_free(reader->text);
+    while (reader->depth > 0)
+        lk_reader_free_reply(reader->open[--reader->depth].array);
     *reader = (lk_reader_t){0};
 }

@@ -1,13 +1,13 @@
 #include "net/resolver.h"
 
 #include "os/thread.h"
+#include "os/wakeup.h"
 
 #include <errno.h>
 #include <glib.h>
 #include <netdb.h>
 #include <string.h>
 #include <sys/epoll.h>
-#include <sys/eventfd.h>
 #include <unistd.h>
 
 /* One call of getaddrinfo(), owned by its thread. */
@@ -40,25 +40,25 @@ static int look_up(const char *host, int flags, struct addrinfo **found)
     return getaddrinfo(host, NULL, &hints, found);
 }
 
-static void take_endpoints(lk_resolver_t *resolver, const struct addrinfo *found)
+static void take_sockaddrs(lk_resolver_t *resolver, const struct addrinfo *found)
 {
     for (; found && resolver->count < LK_SOCKADDRS_MAX; found = found->ai_next) {
-        lk_sockaddr_t *endpoint = &resolver->endpoints[resolver->count++];
-        memcpy(&endpoint->local, found->ai_addr, found->ai_addrlen);
-        endpoint->length = found->ai_addrlen;
+        lk_sockaddr_t *target = &resolver->sockaddrs[resolver->count++];
+        memcpy(&target->local, found->ai_addr, found->ai_addrlen);
+        target->length = found->ai_addrlen;
         if (found->ai_family == AF_INET6)
-            endpoint->v6.sin6_port = htons(resolver->port);
+            target->v6.sin6_port = htons(resolver->port);
         else
-            endpoint->v4.sin_port = htons(resolver->port);
+            target->v4.sin_port = htons(resolver->port);
     }
 }
 
 static void take_path(lk_resolver_t *resolver, const char *path)
 {
-    lk_sockaddr_t *endpoint = &resolver->endpoints[0];
-    *endpoint = (lk_sockaddr_t){.local.sun_family = AF_UNIX, .length = sizeof endpoint->local};
-    const size_t room = sizeof endpoint->local.sun_path;
-    if (g_strlcpy(endpoint->local.sun_path, path, room) < room)
+    lk_sockaddr_t *target = &resolver->sockaddrs[0];
+    *target = (lk_sockaddr_t){.local.sun_family = AF_UNIX, .length = sizeof target->local};
+    const size_t room = sizeof target->local.sun_path;
+    if (g_strlcpy(target->local.sun_path, path, room) < room)
         resolver->count = 1;
     else
         lk_error_set(&resolver->error, LK_INVALID, "the socket's path is too long");
@@ -82,10 +82,10 @@ static void *run_lookup(void *data)
         lk_resolver_t *resolver = LK_CONTAINER(hook, lk_resolver_t, hook);
         lk_list_remove(hook);
         if (result == 0)
-            take_endpoints(resolver, found);
+            take_sockaddrs(resolver, found);
         else
             set_failure(resolver, cause);
-        eventfd_write(resolver->watch.fd, 1);
+        lk_wakeup_raise(resolver->watch.fd);
     }
     pthread_mutex_unlock(&mutex);
 
@@ -115,12 +115,11 @@ static lookup_t *find_or_start_lookup(const char *host, lk_error_t *error)
     return lookup;
 }
 
-static void on_answer(lk_watch_t *watch, uint32_t events)
+static void on_answer(lk_fd_watch_t *watch, uint32_t events)
 {
     (void)events;
     lk_resolver_t *resolver = LK_CONTAINER(watch, lk_resolver_t, watch);
-    eventfd_t answers = 0;
-    if (eventfd_read(watch->fd, &answers) != 0)
+    if (!lk_wakeup_clear(watch->fd))
         return;
     lk_resolver_cancel(resolver);
     resolver->done(resolver);
@@ -129,7 +128,7 @@ static void on_answer(lk_watch_t *watch, uint32_t events)
 static bool await_lookup(lk_resolver_t *resolver, lk_loop_t *loop, const char *host)
 {
     resolver->watch.ready = on_answer;
-    resolver->watch.fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    resolver->watch.fd = lk_wakeup_open();
     if (resolver->watch.fd < 0) {
         set_failure(resolver, strerror(errno));
         return false;
@@ -155,7 +154,7 @@ bool lk_resolver_start(lk_resolver_t *resolver, lk_loop_t *loop, const lk_addres
     if (address->port == 0) {
         take_path(resolver, address->host);
     } else if (look_up(address->host, AI_NUMERICHOST, &found) == 0) {
-        take_endpoints(resolver, found);
+        take_sockaddrs(resolver, found);
         freeaddrinfo(found);
     } else if (await_lookup(resolver, loop, address->host)) {
         return false;

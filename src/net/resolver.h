@@ -26,12 +26,12 @@ typedef struct lk_resolver {
     /* From the loop, with the answer in the fields below. */
     void (*done)(struct lk_resolver *resolver);
 
-    lk_sockaddr_t endpoints[LK_SOCKADDRS_MAX];
+    lk_sockaddr_t sockaddrs[LK_SOCKADDRS_MAX];
     size_t count;
     lk_error_t error; /* when `count` is 0 */
 
     lk_loop_t *loop; /* NULL unless a lookup is awaited */
-    lk_watch_t watch;
+    lk_fd_watch_t watch;
     lk_list_t hook;
     uint16_t port;
 } lk_resolver_t;

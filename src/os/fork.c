@@ -2,33 +2,33 @@
 
 static pthread_once_t installed = PTHREAD_ONCE_INIT;
 static pthread_mutex_t registry = PTHREAD_MUTEX_INITIALIZER;
-static lk_list_t guards = {&guards, &guards};
+static lk_list_t hooks = {&hooks, &hooks};
 
 static void before_fork(void)
 {
     pthread_mutex_lock(&registry);
-    LK_LIST_EACH (hook, &guards) {
-        const lk_fork_guard_t *guard = LK_CONTAINER(hook, lk_fork_guard_t, hook);
-        if (guard->mutex != NULL)
-            pthread_mutex_lock(guard->mutex);
+    LK_LIST_EACH (entry, &hooks) {
+        const lk_fork_hook_t *hook = LK_CONTAINER(entry, lk_fork_hook_t, entry);
+        if (hook->mutex != NULL)
+            pthread_mutex_lock(hook->mutex);
     }
 }
 
 static void after_fork(void)
 {
-    LK_LIST_EACH (hook, &guards) {
-        const lk_fork_guard_t *guard = LK_CONTAINER(hook, lk_fork_guard_t, hook);
-        if (guard->mutex != NULL)
-            pthread_mutex_unlock(guard->mutex);
+    LK_LIST_EACH (entry, &hooks) {
+        const lk_fork_hook_t *hook = LK_CONTAINER(entry, lk_fork_hook_t, entry);
+        if (hook->mutex != NULL)
+            pthread_mutex_unlock(hook->mutex);
     }
     pthread_mutex_unlock(&registry);
 }
 
 static void in_child(void)
 {
-    LK_LIST_EACH (hook, &guards) {
-        lk_fork_guard_t *guard = LK_CONTAINER(hook, lk_fork_guard_t, hook);
-        guard->in_child(guard);
+    LK_LIST_EACH (entry, &hooks) {
+        lk_fork_hook_t *hook = LK_CONTAINER(entry, lk_fork_hook_t, entry);
+        hook->in_child(hook);
     }
     after_fork();
 }
@@ -49,16 +49,16 @@ void lk_fork_unblock(void)
     pthread_mutex_unlock(&registry);
 }
 
-void lk_fork_register(lk_fork_guard_t *guard)
+void lk_fork_register(lk_fork_hook_t *hook)
 {
     lk_fork_block();
-    lk_list_append(&guards, &guard->hook);
+    lk_list_append(&hooks, &hook->entry);
     lk_fork_unblock();
 }
 
-void lk_fork_unregister(lk_fork_guard_t *guard)
+void lk_fork_unregister(lk_fork_hook_t *hook)
 {
     lk_fork_block();
-    lk_list_remove(&guard->hook);
+    lk_list_remove(&hook->entry);
     lk_fork_unblock();
 }

@@ -13,14 +13,14 @@
 void lk_fork_block(void);
 void lk_fork_unblock(void);
 
-typedef struct lk_fork_guard {
-    lk_list_t hook;
+typedef struct lk_fork_hook {
+    lk_list_t entry;
     pthread_mutex_t *mutex;                        /* held across fork(); may be NULL */
-    void (*in_child)(struct lk_fork_guard *guard); /* async-signal-safe calls only */
-} lk_fork_guard_t;
+    void (*in_child)(struct lk_fork_hook *hook); /* async-signal-safe calls only */
+} lk_fork_hook_t;
 
 /* Neither is called with a registered mutex held. */
-void lk_fork_register(lk_fork_guard_t *guard);
-void lk_fork_unregister(lk_fork_guard_t *guard);
+void lk_fork_register(lk_fork_hook_t *hook);
+void lk_fork_unregister(lk_fork_hook_t *hook);
 
 #endif

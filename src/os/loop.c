@@ -4,6 +4,7 @@
 #include "os/loop.h"
 
 #include "os/thread.h"
+#include "os/wakeup.h"
 
 #include <errno.h>
 #include <glib.h>
@@ -11,7 +12,6 @@
 #include <stdatomic.h>
 #include <string.h>
 #include <sys/epoll.h>
-#include <sys/eventfd.h>
 #include <sys/timerfd.h>
 #include <unistd.h>
 
@@ -32,11 +32,11 @@ struct lk_loop {
     lk_list_t tasks;
 
     lk_timers_t timers;
-    lk_watch_t alarm;
+    lk_fd_watch_t alarm;
     lk_time_t alarm_at;
     bool alarm_rang;
 
-    lk_watch_t bell; /* wakes whoever drives the loop */
+    lk_fd_watch_t bell; /* wakes whoever drives the loop */
     bool bell_wanted;
     bool bell_rung;
     atomic_uint ringers; /* threads that have dropped the mutex and are about to ring */
@@ -87,13 +87,13 @@ static void set_alarm(lk_loop_t *loop)
     timerfd_settime(loop->alarm.fd, TFD_TIMER_ABSTIME, &spec, NULL);
 }
 
-static void on_alarm(lk_watch_t *watch, uint32_t events)
+static void on_alarm(lk_fd_watch_t *watch, uint32_t events)
 {
     (void)events;
     LK_CONTAINER(watch, lk_loop_t, alarm)->alarm_rang = true;
 }
 
-static void on_bell(lk_watch_t *watch, uint32_t events)
+static void on_bell(lk_fd_watch_t *watch, uint32_t events)
 {
     (void)events;
     LK_CONTAINER(watch, lk_loop_t, bell)->bell_rung = false;
@@ -123,7 +123,7 @@ void lk_loop_flush(lk_loop_t *loop)
     restore_cancellation(cancellation);
 }
 
-bool lk_loop_watch(lk_loop_t *loop, lk_watch_t *watch, uint32_t events)
+bool lk_loop_watch(lk_loop_t *loop, lk_fd_watch_t *watch, uint32_t events)
 {
     if (events == watch->events)
         return true;
@@ -146,7 +146,7 @@ bool lk_loop_watch(lk_loop_t *loop, lk_watch_t *watch, uint32_t events)
 static void dispatch(lk_loop_t *loop, const struct epoll_event *events, int count)
 {
     for (int i = 0; i < count && !loop->stopping; i++) {
-        lk_watch_t *watch = loop->watches->pdata[events[i].data.fd];
+        lk_fd_watch_t *watch = loop->watches->pdata[events[i].data.fd];
         if (watch != NULL)
             watch->ready(watch, events[i].events);
     }
@@ -178,10 +178,8 @@ void lk_loop_unlock(lk_loop_t *loop)
     pthread_mutex_unlock(loop->mutex);
 
     if (ring) {
-        const int cancellation = forbid_cancellation();
-        eventfd_write(loop->bell.fd, 1);
+        lk_wakeup_raise(loop->bell.fd);
         atomic_fetch_sub(&loop->ringers, 1);
-        restore_cancellation(cancellation);
     }
     lk_unpark_all(to_wake);
 }
@@ -357,7 +355,7 @@ static bool open_descriptors(lk_loop_t *loop)
     return (loop->events_fd = epoll_create1(EPOLL_CLOEXEC)) >= 0 &&
            (loop->standby_fd = epoll_create1(EPOLL_CLOEXEC)) >= 0 &&
            (loop->alarm.fd = timerfd_create(CLOCK_BOOTTIME, TFD_CLOEXEC | TFD_NONBLOCK)) >= 0 &&
-           (loop->bell.fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) >= 0 &&
+           (loop->bell.fd = lk_wakeup_open()) >= 0 &&
            lk_loop_watch(loop, &loop->alarm, EPOLLIN | EPOLLET) &&
            lk_loop_watch(loop, &loop->bell, EPOLLIN | EPOLLET) &&
            set_standby(loop, EPOLL_CTL_ADD, EPOLLIN) == 0;
@@ -418,8 +416,8 @@ void lk_loop_free(lk_loop_t *loop)
 void lk_loop_abandon(lk_loop_t *loop)
 {
     for (guint fd = 0; fd < loop->watches->len; fd++) {
-        const lk_watch_t *watch = loop->watches->pdata[fd];
-        if (watch != NULL && !watch->shared && watch != &loop->alarm && watch != &loop->bell)
+        const lk_fd_watch_t *watch = loop->watches->pdata[fd];
+        if (watch != NULL && !watch->foreign && watch != &loop->alarm && watch != &loop->bell)
             close(watch->fd);
     }
     loop->stopping = true;

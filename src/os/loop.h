@@ -48,16 +48,16 @@ void lk_loop_defer(lk_loop_t *loop, lk_task_t *task);
 /* Runs the deferred tasks now, sparing the I/O thread a wake-up. Not for use in a callback. */
 void lk_loop_flush(lk_loop_t *loop);
 
-typedef struct lk_watch {
-    void (*ready)(struct lk_watch *watch, uint32_t events); /* may be spurious */
+typedef struct lk_fd_watch {
+    void (*ready)(struct lk_fd_watch *watch, uint32_t events); /* may be spurious */
     int fd;
     uint32_t events; /* the loop's; 0 while not watched */
-    bool shared;     /* others use the descriptor too, so lk_loop_abandon() leaves it open */
-} lk_watch_t;
+    bool foreign;    /* others use the descriptor too, so lk_loop_abandon() leaves it open */
+} lk_fd_watch_t;
 
 /* Sets the EPOLL* events of interest. 0 ends the watch, and must come before close(). False, with
  * errno, if the kernel refuses. */
-bool lk_loop_watch(lk_loop_t *loop, lk_watch_t *watch, uint32_t events);
+bool lk_loop_watch(lk_loop_t *loop, lk_fd_watch_t *watch, uint32_t events);
 
 /* One blocked thread. Zero it, wait on it once, and let nothing refer to it afterwards. */
 typedef struct lk_sleeper {

@@ -1,14 +1,14 @@
 #include "os/pool.h"
 
 #include "os/thread.h"
+#include "os/wakeup.h"
 
 #include <glib.h>
 #include <sched.h>
-#include <sys/eventfd.h>
 
 /* Quick jobs go fastest on one thread, so another is woken only for a job that has waited this
  * long. */
-#define PATIENCE LK_MILLISECOND
+#define BACKLOG_AGE LK_MILLISECOND
 
 enum {
     JOBS_PER_SLICE = 128
@@ -56,7 +56,7 @@ static void watch_backlog(lk_pool_t *pool)
     if (lk_timer_is_running(&pool->backlog_check) || lk_list_is_empty(&pool->idle))
         return;
     pool->pushed_at_check = pool->pushed;
-    lk_timer_start(pool->loop, &pool->backlog_check, lk_now() + PATIENCE);
+    lk_timer_start(pool->loop, &pool->backlog_check, lk_now() + BACKLOG_AGE);
 }
 
 static void check_backlog(lk_timer_t *timer)
@@ -75,14 +75,10 @@ static void show_readiness(lk_pool_t *pool)
     if (ready == pool->ready)
         return;
     pool->ready = ready;
-    int cancellation = 0;
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellation);
-    eventfd_t value = 0;
     if (ready)
-        eventfd_write(pool->ready_fd, 1);
+        lk_wakeup_raise(pool->ready_fd);
     else
-        eventfd_read(pool->ready_fd, &value);
-    pthread_setcancelstate(cancellation, &cancellation);
+        lk_wakeup_clear(pool->ready_fd);
 }
 
 void lk_pool_push(lk_pool_t *pool, lk_task_t *job)

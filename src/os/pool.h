@@ -7,7 +7,7 @@
 typedef struct lk_pool lk_pool_t;
 
 /* Jobs are tasks that run with the mutex held; one that runs user code drops it meanwhile.
- * With no threads, `ready_fd` (an eventfd, not owned) is readable while jobs wait for
+ * With no threads, `ready_fd` (a wakeup, not owned) is readable while jobs wait for
  * lk_pool_run(). NULL on failure. */
 lk_pool_t *lk_pool_new(lk_loop_t *loop, const char *name, size_t threads, int ready_fd,
                        lk_error_t *error);

@@ -1,18 +1,12 @@
 #include "cli/output/text.h"
 
+#include "base/escape.h"
+
 #include <inttypes.h>
 
 void cli_put_text(GString *out, const char *text)
 {
-    while (*text != '\0') {
-        const gunichar character = g_utf8_get_char_validated(text, -1);
-        if (g_unichar_validate(character) && g_unichar_isprint(character)) {
-            g_string_append_unichar(out, character);
-            text = g_utf8_next_char(text);
-        } else {
-            g_string_append_printf(out, "\\x%02x", (unsigned char)*text++);
-        }
-    }
+    lk_escape_append(out, text, LK_ESCAPE_TEXT);
 }
 
 size_t cli_text_width(const char *text)

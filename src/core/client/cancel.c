@@ -2,13 +2,12 @@
 
 #include "base/error.h"
 #include "os/fork.h"
+#include "os/wakeup.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <glib.h>
 #include <stdatomic.h>
 #include <string.h>
-#include <sys/eventfd.h>
 #include <unistd.h>
 
 struct lk_cancellation {
@@ -29,25 +28,21 @@ static struct {
     const lk_cancel_t *_Atomic cancel;
 } log_entries[LOG_LENGTH];
 
-static void in_child(lk_fork_guard_t *guard)
+static void in_child(lk_fork_hook_t *hook)
 {
-    (void)guard;
-    const int fresh = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    if (fresh >= 0) {
-        dup3(fresh, bell, O_CLOEXEC);
-        close(fresh);
-    }
+    (void)hook;
+    lk_wakeup_reopen(bell);
 }
 
 static bool open_bell(void)
 {
-    static lk_fork_guard_t guard = {.in_child = in_child};
-    const int fresh = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    static lk_fork_hook_t hook = {.in_child = in_child};
+    const int fresh = lk_wakeup_open();
     int none = -1;
     if (fresh < 0)
         return false;
     if (atomic_compare_exchange_strong(&bell, &none, fresh))
-        lk_fork_register(&guard);
+        lk_fork_register(&hook);
     else
         close(fresh);
     return true;
@@ -71,9 +66,7 @@ void lk_cancel(lk_cancel_t *cancel)
     const uint64_t index = log_count++;
     log_entries[index % LOG_LENGTH].cancel = cancel;
     log_entries[index % LOG_LENGTH].number = index + 1;
-    const int saved = errno;
-    eventfd_write(bell, 1);
-    errno = saved;
+    lk_wakeup_raise(bell);
 }
 
 lk_cancel_t *lk_cancel_ref(lk_cancel_t *cancel)

@@ -14,7 +14,7 @@ static void end_requests(const lk_engine_t *engine, const lk_cancel_t *cancel)
         lk_line_cancel(LK_CONTAINER(requests->next, lk_request_t, cancel_hook));
 }
 
-static void on_bell(lk_watch_t *watch, uint32_t events)
+static void on_bell(lk_fd_watch_t *watch, uint32_t events)
 {
     (void)events;
     lk_engine_t *engine = LK_CONTAINER(watch, lk_engine_t, cancellations);
@@ -36,9 +36,9 @@ static void on_bell(lk_watch_t *watch, uint32_t events)
 
 bool lk_cancellable_add(lk_engine_t *engine, lk_request_t *request)
 {
-    lk_watch_t *watch = &engine->cancellations;
+    lk_fd_watch_t *watch = &engine->cancellations;
     if (watch->events == 0) {
-        *watch = (lk_watch_t){.ready = on_bell, .fd = lk_cancel_fd(), .shared = true};
+        *watch = (lk_fd_watch_t){.ready = on_bell, .fd = lk_cancel_fd(), .foreign = true};
         engine->cancellations_seen = lk_cancel_count();
     }
     if (!lk_loop_watch(engine->loop, watch, EPOLLIN | EPOLLET))

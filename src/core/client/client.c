@@ -1,25 +1,19 @@
 #include "core/client/client.h"
 
 #include "core/hold/type.h"
+#include "os/wakeup.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <string.h>
-#include <sys/eventfd.h>
 #include <unistd.h>
 
 /* The parents' engines, never touched again. They stay within reach even after their client has
  * gone, so that a child's leak checker does not report them. */
 static lk_engine_t *abandoned_engines;
 
-static int new_callback_fd(void)
+static void in_child(lk_fork_hook_t *hook)
 {
-    return eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-}
-
-static void in_child(lk_fork_guard_t *guard)
-{
-    lk_client_t *client = LK_CONTAINER(guard, lk_client_t, fork_guard);
+    lk_client_t *client = LK_CONTAINER(hook, lk_client_t, fork_hook);
     client->forks++;
     client->tray = NULL;
     if (client->engine != NULL) {
@@ -28,11 +22,8 @@ static void in_child(lk_fork_guard_t *guard)
         abandoned_engines = g_steal_pointer(&client->engine);
     }
     /* The application knows the number, so the child's own descriptor takes it over. */
-    const int fresh = client->callback_fd >= 0 ? new_callback_fd() : -1;
-    if (fresh >= 0) {
-        dup3(fresh, client->callback_fd, O_CLOEXEC);
-        close(fresh);
-    }
+    if (client->callback_fd >= 0)
+        lk_wakeup_reopen(client->callback_fd);
 }
 
 static void free_parts(lk_client_t *client)
@@ -57,11 +48,11 @@ lk_status_t lk_client_new(const lk_config_t *config, lk_client_t **out)
         .references = 1,
         .settings = settings,
         .callback_fd = -1,
-        .fork_guard = {.mutex = &client->mutex, .in_child = in_child},
+        .fork_hook = {.mutex = &client->mutex, .in_child = in_child},
     };
     lk_status_t status = lk_transport_new(&client->settings, &client->transport, error);
     if (status == LK_OK && settings.callback_threads == 0 &&
-        (client->callback_fd = new_callback_fd()) < 0)
+        (client->callback_fd = lk_wakeup_open()) < 0)
         status = lk_fail(LK_UNAVAILABLE, "cannot open a descriptor: %s", strerror(errno));
     if (status != LK_OK) {
         free_parts(client);
@@ -70,7 +61,7 @@ lk_status_t lk_client_new(const lk_config_t *config, lk_client_t **out)
     lk_fork_block();
     client->types = g_ptr_array_new_with_free_func(lk_type_free);
     lk_fork_unblock();
-    lk_fork_register(&client->fork_guard);
+    lk_fork_register(&client->fork_hook);
     *out = client;
     return LK_OK;
 }
@@ -84,7 +75,7 @@ void lk_client_unref(lk_client_t *client)
 {
     if (atomic_fetch_sub(&client->references, 1) != 1)
         return;
-    lk_fork_unregister(&client->fork_guard);
+    lk_fork_unregister(&client->fork_hook);
     lk_fork_block();
     g_ptr_array_free(client->types, TRUE);
     lk_fork_unblock();

@@ -37,7 +37,7 @@ typedef struct lk_engine {
 
     GHashTable *cancellable; /* from each lk_cancel_t in use to a list of its requests */
     uint64_t cancellations_seen;
-    lk_watch_t cancellations;
+    lk_fd_watch_t cancellations;
 
     lk_list_t events;
     size_t event_count;
@@ -60,7 +60,7 @@ struct lk_client {
     lk_settings_t settings;           /* never changes */
     lk_transport_t *transport;
     int callback_fd; /* -1 unless callbacks run in the application's loop */
-    lk_fork_guard_t fork_guard;
+    lk_fork_hook_t fork_hook;
 
     lk_client_state_t state;
     lk_engine_t *engine; /* NULL once closed, and in a child until first use */

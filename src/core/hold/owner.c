@@ -40,17 +40,17 @@ static void on_thread_exit(void *unused)
     lk_fork_unblock();
 }
 
-static void in_child(lk_fork_guard_t *guard)
+static void in_child(lk_fork_hook_t *hook)
 {
-    (void)guard;
+    (void)hook;
     self.thread = (uint32_t)gettid();
 }
 
 static void prepare(void)
 {
-    static lk_fork_guard_t guard = {.in_child = in_child};
+    static lk_fork_hook_t hook = {.in_child = in_child};
     pthread_key_create(&exit_key, on_thread_exit);
-    lk_fork_register(&guard);
+    lk_fork_register(&hook);
 }
 
 static void become_owner(void)

@@ -1,4 +1,5 @@
 /* The counters of core/observe/events.h in Prometheus's text format. */
+#include "base/escape.h"
 #include "core/hold/type.h"
 
 #include <inttypes.h>
@@ -10,22 +11,10 @@ typedef struct series {
     lk_counters_t counters;
 } series_t;
 
-/* The format has three escapes. Any other byte that is not printable is spelt out in text. */
 static char *new_label(const char *name)
 {
     GString *out = g_string_new("type=\"");
-    while (*name != '\0') {
-        const gunichar character = g_utf8_get_char_validated(name, -1);
-        if (*name == '"' || *name == '\\' || *name == '\n') {
-            g_string_append_printf(out, "\\%c", *name == '\n' ? 'n' : *name);
-            name++;
-        } else if (g_unichar_validate(character) && !g_unichar_iscntrl(character)) {
-            g_string_append_unichar(out, character);
-            name = g_utf8_next_char(name);
-        } else {
-            g_string_append_printf(out, "\\\\x%02x", (unsigned char)*name++);
-        }
-    }
+    lk_escape_append(out, name, LK_ESCAPE_PROMETHEUS);
     return g_string_free(g_string_append_c(out, '"'), FALSE);
 }
 

@@ -69,7 +69,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
             read_reply(reply, count, 0);
             read_reply(reply, count, 1);
         }
-        freeReplyObject(reply);
+        lk_reader_free_reply(reply);
     }
     lk_reader_reset(&reader);
     return 0;

@@ -70,7 +70,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     for (const char *end = at + size;
          at < end && lk_reader_take(&reader, &at, end, &reply, &error) == LK_OK && reply;) {
         read_reply(reply, &view, count++);
-        freeReplyObject(reply);
+        lk_reader_free_reply(reply);
     }
     lk_reader_reset(&reader);
     return 0;

@@ -177,7 +177,7 @@ TEST(Link, SaysNothingUnaskedOnATunedSocketAndClosesIt)
     EXPECT_EQ(open_descriptors(), before);
 }
 
-TEST(Link, SaysWhyAGreetingIsRefused)
+TEST(Link, SaysWhyAHandshakeIsRefused)
 {
     const Server guarded("user blind on >secret -@all", "right");
     const Server open;
@@ -287,7 +287,7 @@ TEST(Link, GivesUpOnSilenceOnlyWhileAReplyIsOwed)
     }
 }
 
-TEST(Link, GivesUpOnASilentGreeting)
+TEST(Link, GivesUpOnASilentHandshake)
 {
     const Fake fake;
     fake.script("AUTH", "");

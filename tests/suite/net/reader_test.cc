@@ -1,6 +1,7 @@
 #include "net/rig.h"
 
 extern "C" {
+#include "base/escape.h"
 #include "net/info.h"
 #include "net/reader.h"
 #include "net/writer.h"
@@ -26,7 +27,7 @@ string read_all(const string &bytes, size_t piece)
         lk_reader_take(&reader, &data, data + MIN(piece, size_t(end - data)), &reply, &error);
         if (reply) {
             result += reply_text(reply) + ";";
-            freeReplyObject(reply);
+            lk_reader_free_reply(reply);
         }
     }
     lk_reader_reset(&reader);
@@ -87,6 +88,14 @@ TEST(Reader, RefusesWhatIsNotResp2AfterTheRepliesBeforeIt)
                 << bytes;
 }
 
+TEST(Reader, ReadsTheWholeRangeOfIntegers)
+{
+    EXPECT_EQ(read_all(":9223372036854775807\r\n:-9223372036854775808\r\n:-1\r\n", 3),
+              "9223372036854775807;-9223372036854775808;-1;");
+    for (const char *bytes : {":-9223372036854775809", ":-\r\n", ":--1"})
+        EXPECT_TRUE(contains(read_all(bytes, 100), "malformed")) << bytes;
+}
+
 TEST(Reader, RefusesASizeAsSoonAsItIsDeclared)
 {
     EXPECT_EQ(read_all("*1048576\r\n", 100), "");
@@ -136,6 +145,19 @@ TEST(Writer, FramesAsHiredisDoesWhateverIsTakenMeanwhile)
     EXPECT_TRUE(written == expected);
     EXPECT_LT(writer.capacity, filler.size());
     lk_writer_reset(&writer);
+}
+
+TEST(Escape, EachStyleKeepsPrintableTextAndSpellsOutTheRest)
+{
+    const auto escaped = [](lk_escape_style_t style) {
+        GString *out = g_string_new("");
+        lk_escape_append(out, "\u00e9\"\\\n\xff\u202e\U000e0001\xc3", style);
+        return adopt_text(g_string_free(out, FALSE));
+    };
+    EXPECT_EQ(escaped(LK_ESCAPE_TEXT), R"(é"\\x0a\xff\xe2\x80\xae\xf3\xa0\x80\x81\xc3)");
+    EXPECT_EQ(escaped(LK_ESCAPE_PROMETHEUS),
+              R"(é\"\\\n\\xff\\xe2\\x80\\xae\\xf3\\xa0\\x80\\x81\\xc3)");
+    EXPECT_EQ(escaped(LK_ESCAPE_JSON), "é\\\"\\\\\\u000a\ufffd\\u202e\\udb40\\udc01\ufffd");
 }
 
 TEST(Info, FindsWholeFieldsOnly)

@@ -89,10 +89,10 @@ TEST(Tls, ShowsItsOwnCertificateAndHearsARefusal)
     for (const string version : {"TLSv1.2", "TLSv1.3"}) {
         const TlsServer tls(certs, "tls-auth-clients yes\ntls-protocols " + version);
         EXPECT_EQ(try_link(tls.url(test_certs_query(certs, "client"))), "+PONG");
-        for (const string greeting : {"", "&database=1"})
+        for (const string handshake : {"", "&database=1"})
             for (const char *ours :
                  {"", test_certs_query(strangers, "client"), test_certs_query(certs, "old")})
-                expect_denied(tls.url(ours + trust + greeting), "tls_cert_file");
+                expect_denied(tls.url(ours + trust + handshake), "tls_cert_file");
     }
 }
 

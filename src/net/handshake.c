@@ -1,4 +1,4 @@
-#include "net/greeting.h"
+#include "net/handshake.h"
 
 #include <glib.h>
 #include <inttypes.h>
@@ -33,21 +33,21 @@ static bool describe_known_refusal(const redisReply *reply, lk_error_t *error)
     return false;
 }
 
-lk_greeting_t lk_greeting_write(const lk_link_options_t *options, lk_writer_t *writer)
+lk_handshake_t lk_handshake_write(const lk_link_options_t *options, lk_writer_t *writer)
 {
-    const lk_greeting_t greeting = {.auth = options->user || options->password,
+    const lk_handshake_t handshake = {.auth = options->user || options->password,
                                     .select = options->database != 0};
     const char *password = options->password ? options->password : "";
     if (options->user)
         lk_writer_append(writer, 3, (const char *[]){"AUTH", options->user, password}, NULL);
-    else if (greeting.auth)
+    else if (handshake.auth)
         lk_writer_append(writer, 2, (const char *[]){"AUTH", password}, NULL);
-    if (greeting.select) {
+    if (handshake.select) {
         char number[24];
         g_snprintf(number, sizeof number, "%" PRId64, options->database);
         lk_writer_append(writer, 2, (const char *[]){"SELECT", number}, NULL);
     }
-    return greeting;
+    return handshake;
 }
 
 static lk_status_t status_of_refused_select(const char *text)
@@ -57,11 +57,11 @@ static lk_status_t status_of_refused_select(const char *text)
     return strstr(text, "out of range") || strstr(text, "cluster") ? LK_INVALID : LK_UNSUPPORTED;
 }
 
-lk_status_t lk_greeting_take(lk_greeting_t *greeting, const lk_link_options_t *options,
+lk_status_t lk_handshake_take(lk_handshake_t *handshake, const lk_link_options_t *options,
                              const redisReply *reply, lk_error_t *error)
 {
-    const bool to_auth = greeting->auth;
-    *(to_auth ? &greeting->auth : &greeting->select) = false;
+    const bool to_auth = handshake->auth;
+    *(to_auth ? &handshake->auth : &handshake->select) = false;
     if (reply->type == REDIS_REPLY_STATUS && strcmp(reply->str, "OK") == 0)
         return LK_OK;
     if (reply->type != REDIS_REPLY_ERROR)
@@ -75,7 +75,7 @@ lk_status_t lk_greeting_take(lk_greeting_t *greeting, const lk_link_options_t *o
                         "cannot select database %" PRId64 ": %s", options->database, reply->str);
 }
 
-void lk_greeting_describe_unasked(const redisReply *reply, lk_error_t *error)
+void lk_handshake_describe_unasked(const redisReply *reply, lk_error_t *error)
 {
     if (!reply || !describe_known_refusal(reply, error))
         lk_error_set(error, LK_UNAVAILABLE, "the server sent a reply that was not asked for");
