@@ -6,7 +6,7 @@
 #include <sys/epoll.h>
 #include <unistd.h>
 
-/* A subscriber may be silent for hours: probes find a dead peer and keep NAT entries alive. */
+/* A subscriber may be silent for hours: keep-alives find a dead peer and keep NAT entries alive. */
 #define KEEPALIVE_IDLE_SECONDS 30
 #define KEEPALIVE_INTERVAL_SECONDS 10
 #define KEEPALIVE_PROBES 3

@@ -36,7 +36,7 @@ static bool describe_known_refusal(const redisReply *reply, lk_error_t *error)
 lk_handshake_t lk_handshake_write(const lk_link_options_t *options, lk_writer_t *writer)
 {
     const lk_handshake_t handshake = {.auth = options->user || options->password,
-                                    .select = options->database != 0};
+                                      .select = options->database != 0};
     const char *password = options->password ? options->password : "";
     if (options->user)
         lk_writer_append(writer, 3, (const char *[]){"AUTH", options->user, password}, NULL);
@@ -58,7 +58,7 @@ static lk_status_t status_of_refused_select(const char *text)
 }
 
 lk_status_t lk_handshake_take(lk_handshake_t *handshake, const lk_link_options_t *options,
-                             const redisReply *reply, lk_error_t *error)
+                              const redisReply *reply, lk_error_t *error)
 {
     const bool to_auth = handshake->auth;
     *(to_auth ? &handshake->auth : &handshake->select) = false;

@@ -20,7 +20,7 @@ static inline bool lk_handshake_is_over(const lk_handshake_t *handshake)
 
 /* Judges the next reply. */
 lk_status_t lk_handshake_take(lk_handshake_t *handshake, const lk_link_options_t *options,
-                             const redisReply *reply, lk_error_t *error);
+                              const redisReply *reply, lk_error_t *error);
 
 /* Describes a reply that no command asked for, as a server that turns a client away sends. */
 void lk_handshake_describe_unasked(const redisReply *reply, lk_error_t *error);

@@ -40,7 +40,7 @@ struct lk_link {
     lk_writer_t writer;
     lk_reader_t reader;
     bool heard;  /* this connection has brought a whole reply */
-    bool worked; /* and, once up, one that is no error */
+    bool worked; /* it has brought a reply, after the handshake, that is not an error */
 
     lk_list_t queued;  /* commands that wait for `flush` */
     lk_list_t pending; /* commands that wait for their replies */
@@ -121,7 +121,7 @@ static void report_failure(lk_task_t *task)
         link->events->down(link->owner, &why);
 }
 
-/* A peer of the wrong kind seldom says so: it hangs up, stays silent or talks nonsense. */
+/* A port that is not Redis, or differs about TLS, only hangs up, stays silent or sends garbage. */
 static const char *hint_at_mix_up(const lk_link_t *link)
 {
     if (link->state == LINK_SECURING && link->options.tls)
@@ -211,7 +211,8 @@ static void come_up(lk_link_t *link)
 
 static bool is_listening(const lk_link_t *link)
 {
-    return link->state == LINK_HANDSHAKING || link->events->push || !lk_list_is_empty(&link->pending);
+    return link->state == LINK_HANDSHAKING || link->events->push ||
+           !lk_list_is_empty(&link->pending);
 }
 
 static void deliver(lk_link_t *link, const redisReply *reply)
@@ -244,7 +245,7 @@ static void take_replies(lk_link_t *link, const char *data, const char *end)
         if (lk_reader_take(&link->reader, &data, end, &reply, &error) != LK_OK) {
             fail(link, &error);
         } else if (!is_listening(link)) {
-            /* Even a part of one: it would be taken for the next command's. */
+            /* Even a partial reply fails the link, or it would be taken for the next command's. */
             link->heard = link->heard || reply;
             lk_handshake_describe_unasked(reply, &error);
             fail(link, &error);
@@ -294,7 +295,7 @@ static void transmit(lk_link_t *link)
         watch_socket(link, count == 0);
         return;
     }
-    /* The server's last words, such as a TLS alert, say more than a broken pipe does. */
+    /* What the server sent before it closed, such as a TLS alert, says more than EPIPE does. */
     receive(link);
     if (link->state >= LINK_HANDSHAKING)
         fail(link, &error);
@@ -370,7 +371,7 @@ static void on_dialled(lk_dialer_t *dialer, int fd, const lk_error_t *failure)
 
 static void begin_attempt(lk_link_t *link)
 {
-    /* Whatever ended the last connection is told before anything of the next. */
+    /* The owner hears of the last connection's end before any event of the next one. */
     if (lk_list_is_linked(&link->report.hook)) {
         lk_list_remove(&link->report.hook);
         report_failure(&link->report);
@@ -386,7 +387,7 @@ static void begin_attempt(lk_link_t *link)
 
 static void check_deadline(lk_link_t *link)
 {
-    /* It may be this process that stood still, with the answer waiting in the socket. */
+    /* Read first: this process may have been stopped while the reply waited in the socket. */
     const lk_time_t now = lk_now();
     if (link->due <= now)
         on_ready(&link->watch, EPOLLIN);

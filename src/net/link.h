@@ -25,7 +25,8 @@ typedef struct lk_link_options {
     const char *user;
     const char *password;
     int64_t database;
-    int64_t timeout_ms; /* for resolving, connecting and the handshakes together, and for each reply */
+    int64_t
+        timeout_ms; /* for resolving, connecting and the handshakes together, and for each reply */
 } lk_link_options_t;
 
 /* Any of these may be NULL. */

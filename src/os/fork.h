@@ -15,7 +15,7 @@ void lk_fork_unblock(void);
 
 typedef struct lk_fork_hook {
     lk_list_t entry;
-    pthread_mutex_t *mutex;                        /* held across fork(); may be NULL */
+    pthread_mutex_t *mutex;                      /* held across fork(); may be NULL */
     void (*in_child)(struct lk_fork_hook *hook); /* async-signal-safe calls only */
 } lk_fork_hook_t;
 

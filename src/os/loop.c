@@ -1,6 +1,7 @@
 /* Every descriptor is in one epoll set, and whoever drives the loop waits on that. The I/O thread
- * waits one step away, on a second set that holds only the first, so a caller borrows the loop by
- * muting that one entry and never has to wake the I/O thread. */
+ * waits on a second, the standby set, which holds the first. So a caller borrows the loop by muting
+ * that one entry and never has to wake the I/O thread. The standby set also holds the alarm, which
+ * is never muted, so that the I/O thread notices a borrower that has stalled. */
 #include "os/loop.h"
 
 #include "os/thread.h"
@@ -15,12 +16,14 @@
 #include <sys/timerfd.h>
 #include <unistd.h>
 
-#define ELDER (300 * LK_MICROSECOND)
+/* A caller that has slept this long is queued for a lock, and not just awaiting a reply. */
+#define QUEUED_AFTER (300 * LK_MICROSECOND)
 
 enum {
     EVENTS_PER_TURN = 32,
     TIMERS_PER_TURN = 512,
-    CROWD = 8 /* so many callers are better served by one thread that stays at it */
+    STALL_MS = 5, /* how late a timer may be before the I/O thread stands in for a borrower */
+    CROWD = 8     /* so many callers are better served by one thread that stays at it */
 };
 
 struct lk_loop {
@@ -43,6 +46,7 @@ struct lk_loop {
 
     lk_sleeper_t *borrower;
     bool borrower_polling;
+    bool borrower_stalled; /* the I/O thread stands in until it is back */
     lk_time_t spin;
     bool replies_are_quick; /* the borrower's own */
     lk_list_t callers;      /* asleep, who would have borrowed; oldest first */
@@ -52,7 +56,8 @@ struct lk_loop {
     bool stopping;
 };
 
-/* System calls are cancellation points, and a caller cancelled in one would take the loop along. */
+/* System calls are cancellation points, and a caller cancelled in one would leave the loop borrowed
+ * or its mutex locked for ever. */
 static int forbid_cancellation(void)
 {
     int before = 0;
@@ -75,7 +80,7 @@ void lk_timer_stop(lk_loop_t *loop, lk_timer_t *timer)
     lk_timers_set(&loop->timers, timer, LK_NEVER);
 }
 
-/* Only ever brought forward: an early alarm costs less than a system call per timer. */
+/* The alarm is only ever moved earlier: ringing in vain costs less than a system call per timer. */
 static void set_alarm(lk_loop_t *loop)
 {
     const lk_time_t due = lk_timers_earliest(&loop->timers);
@@ -204,18 +209,18 @@ void lk_loop_signal(lk_loop_t *loop, lk_sleeper_t *sleeper)
         loop->bell_wanted = true;
 }
 
-/* A borrower that is still waiting after its reply has been queued, and whoever has waited longest
- * will be served first. So that one gets the loop, to be woken directly. */
-static bool promote_elder(lk_loop_t *loop)
+/* A borrower that still waits after its first reply has been queued for a lock. The caller that has
+ * slept longest will be granted first, so the loop goes to that one, to be woken directly. */
+static bool promote_oldest(lk_loop_t *loop)
 {
     if (loop->caller_count == 0)
         return false;
-    lk_sleeper_t *elder = LK_CONTAINER(loop->callers.next, lk_sleeper_t, hook);
-    if (lk_now() - elder->asleep_since < ELDER)
+    lk_sleeper_t *oldest = LK_CONTAINER(loop->callers.next, lk_sleeper_t, hook);
+    if (lk_now() - oldest->asleep_since < QUEUED_AFTER)
         return false;
-    elder->promoted = true;
+    oldest->promoted = true;
     loop->promotions++;
-    rouse(loop, elder);
+    rouse(loop, oldest);
     return true;
 }
 
@@ -225,7 +230,9 @@ static int set_standby(const lk_loop_t *loop, int change, uint32_t events)
     return epoll_ctl(loop->standby_fd, change, loop->events_fd, &event);
 }
 
-/* A ring that is under way may be taken by a borrower, so the I/O thread gets its own. */
+/* Rings at the next unlock even if the bell was rung before. It is edge-triggered, so a ring goes
+ * to only one of the borrower and the I/O thread, and the last one may have gone to the wrong one.
+ */
 static void ring_again(lk_loop_t *loop)
 {
     loop->bell_rung = false;
@@ -260,7 +267,7 @@ static void drive(lk_loop_t *loop, lk_sleeper_t *sleeper)
 {
     loop->borrower = sleeper;
     run_tasks(loop);
-    set_standby(loop, EPOLL_CTL_MOD, 0); /* while the request is on its way */
+    set_standby(loop, EPOLL_CTL_MOD, 0); /* after the write, so that it overlaps the round trip */
     for (bool first = true; !sleeper->signalled; first = false) {
         struct epoll_event events[EVENTS_PER_TURN];
         const bool spins = first && loop->caller_count == 0;
@@ -269,9 +276,9 @@ static void drive(lk_loop_t *loop, lk_sleeper_t *sleeper)
         const int count = spins ? await_reply(loop, events)
                                 : epoll_wait(loop->events_fd, events, EVENTS_PER_TURN, -1);
         lk_loop_lock(loop);
-        loop->borrower_polling = false;
+        loop->borrower_polling = loop->borrower_stalled = false;
         dispatch(loop, events, count);
-        if (first && !sleeper->signalled && !sleeper->promoted && promote_elder(loop))
+        if (first && !sleeper->signalled && !sleeper->promoted && promote_oldest(loop))
             break;
     }
     loop->borrower = NULL;
@@ -333,17 +340,31 @@ void lk_loop_wait(lk_loop_t *loop, lk_sleeper_t *sleeper, bool borrow)
     restore_cancellation(cancellation);
 }
 
+/* A borrower is the application's thread, and may be held up in a signal handler. It may already
+ * have taken the alarm's event, so timers are looked at whatever the poll says. This poll may in
+ * turn take the ring that was to wake the borrower, so it leaves another. */
+static void stand_in(lk_loop_t *loop, struct epoll_event *events)
+{
+    loop->borrower_stalled = loop->alarm_rang = true;
+    dispatch(loop, events, epoll_wait(loop->events_fd, events, EVENTS_PER_TURN, 0));
+    ring_again(loop);
+}
+
 static void *run_io_thread(void *data)
 {
     lk_loop_t *loop = data;
     struct epoll_event events[EVENTS_PER_TURN];
     lk_loop_lock(loop);
     while (!loop->stopping || loop->borrower != NULL || loop->promotions > 0) {
+        const bool wary = loop->borrower_stalled || loop->alarm_at <= lk_now();
         lk_loop_unlock(loop);
-        epoll_wait(loop->standby_fd, events, 1, -1);
+        epoll_wait(loop->standby_fd, events, 2, wary ? STALL_MS : -1);
         lk_loop_lock(loop);
         if (loop->borrower == NULL)
             dispatch(loop, events, epoll_wait(loop->events_fd, events, EVENTS_PER_TURN, 0));
+        else if (!loop->stopping &&
+                 (loop->borrower_stalled || lk_after_ms(loop->alarm_at, STALL_MS) <= lk_now()))
+            stand_in(loop, events);
     }
     lk_loop_unlock(loop);
     return NULL;
@@ -351,6 +372,7 @@ static void *run_io_thread(void *data)
 
 static bool open_descriptors(lk_loop_t *loop)
 {
+    struct epoll_event alarm = {.events = EPOLLIN | EPOLLET};
     /* Edge-triggered, so neither the alarm nor the bell ever has to be read. */
     return (loop->events_fd = epoll_create1(EPOLL_CLOEXEC)) >= 0 &&
            (loop->standby_fd = epoll_create1(EPOLL_CLOEXEC)) >= 0 &&
@@ -358,6 +380,7 @@ static bool open_descriptors(lk_loop_t *loop)
            (loop->bell.fd = lk_wakeup_open()) >= 0 &&
            lk_loop_watch(loop, &loop->alarm, EPOLLIN | EPOLLET) &&
            lk_loop_watch(loop, &loop->bell, EPOLLIN | EPOLLET) &&
+           epoll_ctl(loop->standby_fd, EPOLL_CTL_ADD, loop->alarm.fd, &alarm) == 0 &&
            set_standby(loop, EPOLL_CTL_ADD, EPOLLIN) == 0;
 }
 

@@ -70,7 +70,8 @@ typedef struct lk_sleeper {
 } lk_sleeper_t;
 
 /* Blocks until lk_loop_signal(), and returns *without* the mutex. If `borrow` is set and nobody
- * else has, the caller runs the loop itself, which spares its reply a thread hop. */
+ * else has, the caller runs the loop itself, which spares its reply a thread hop. Should it
+ * stall outside the mutex, the I/O thread stands in from when the next timer is due. */
 void lk_loop_wait(lk_loop_t *loop, lk_sleeper_t *sleeper, bool borrow);
 
 /* Takes charge of a sleeper whose thread has prepared its parking and parks without having waited.

@@ -3,6 +3,7 @@
 
 #include <csignal>
 #include <fcntl.h>
+#include <poll.h>
 #include <set>
 #include <unistd.h>
 
@@ -83,6 +84,46 @@ TEST_F(Guest, DescriptorsCloseOnExecAndThreadsBlockSignals)
             EXPECT_TRUE(blocked >> (number - 1) & 1) << "signal " << number;
     }
     EXPECT_GT(checked, 0);
+}
+
+std::atomic<bool> in_handler{false};
+
+void dawdle(int)
+{
+    for (in_handler = true; in_handler;)
+        poll(nullptr, 0, 5);
+}
+
+// The caller waits alone, so it runs the client's loop when the signal comes.
+TEST_F(Guest, ACallerHeldUpInASignalHandlerHoldsUpNobodyElse)
+{
+    signal(SIGUSR1, dawdle);
+    const Client client(server.url("timeout_ms=20000")), rival(server.url("timeout_ms=20000"));
+    const Hold kept(Lock(client, "kept"), renewed(short_lease_ms));
+    Hold busy(Lock(rival, "stock"));
+    std::atomic<int> caller{0};
+    Task waiter([&] {
+        caller = gettid();
+        return lk_trylock(Lock(client, "stock"), 3 * TEST_PATIENCE_MS);
+    });
+    ASSERT_TRUE(await_claims(server, 3));
+    ASSERT_TRUE(await_listeners(server, 2));
+    // Just after a renewal it has nothing to do, so it is not interrupted with the mutex held.
+    ASSERT_TRUE(await_renewal(server));
+    ASSERT_TRUE(eventually([&] {
+        return lk_hold_remaining_ms(kept) < short_lease_ms - 100 &&
+               thread_status(std::to_string(caller), "State:") == "S";
+    }));
+    tgkill(getpid(), caller, SIGUSR1);
+    ASSERT_TRUE(eventually([] { return in_handler.load(); }));
+
+    EXPECT_FALSE(eventually([&] { return lk_hold_check(kept) != LK_OK; }, 2 * short_lease_ms));
+    Task other([&] { return probe(Lock(client, "other")); });
+    EXPECT_TRUE(eventually([&] { return other.done(); }));
+    EXPECT_OK(busy.release());
+    in_handler = false;
+    EXPECT_OK(other.join());
+    EXPECT_OK(waiter.join());
 }
 
 TEST_F(Guest, CloseLeavesNoDescriptorOrThread)
