@@ -26,11 +26,13 @@ static lk_status_t too_large(const input_t *in, int64_t limit, const char *unit)
 
 /* Makes `*item`, or grows it, with `room` bytes after it. A size is the server's word, so running
  * out of memory fails the connection and not the process. */
-static lk_status_t allocate(const input_t *in, redisReply **item, int type, size_t room)
+static bool allocate(const input_t *in, redisReply **item, int type, size_t room)
 {
     redisReply *made = g_try_realloc(*item, sizeof *made + room);
-    if (made == NULL)
-        return lk_error_set(in->error, LK_UNAVAILABLE, "no memory for a reply");
+    if (made == NULL) {
+        lk_error_set(in->error, LK_UNAVAILABLE, "no memory for a reply");
+        return false;
+    }
     if (*item == NULL)
         *made = (redisReply){.type = type};
     if (type == REDIS_REPLY_ARRAY)
@@ -38,7 +40,7 @@ static lk_status_t allocate(const input_t *in, redisReply **item, int type, size
     else if (room > 0)
         made->str = (char *)(made + 1);
     *item = made;
-    return LK_OK;
+    return true;
 }
 
 /* Puts a finished item into the innermost array, which that may finish in turn. */
@@ -99,9 +101,21 @@ static lk_status_t read_number(lk_reader_t *reader, input_t *in)
     return reader->number > LK_REPLY_BYTES_MAX ? too_large(in, LK_REPLY_BYTES_MAX, "bytes") : LK_OK;
 }
 
-/* Adds `count` bytes to the text, and then takes the CR that must follow unless the input ends. */
+static size_t text_length(const lk_reader_t *reader)
+{
+    return reader->text != NULL ? reader->text->len : 0;
+}
+
+/* Adds `count` bytes to the text, and then takes the CR that must follow unless the input ends.
+ * The text grows with what arrives, and not by what was declared. */
 static lk_status_t add_text(lk_reader_t *reader, input_t *in, size_t count, const char *otherwise)
 {
+    const size_t had = text_length(reader);
+    if (reader->text == NULL || had + count >= reader->text_room) {
+        reader->text_room = 2 * had + count + 1;
+        if (!allocate(in, &reader->text, reader->type, reader->text_room))
+            return LK_UNAVAILABLE;
+    }
     redisReply *text = reader->text;
     memcpy(text->str + text->len, in->at, count);
     text->len += count;
@@ -118,17 +132,14 @@ static lk_status_t read_line(lk_reader_t *reader, input_t *in)
     size_t count = 0;
     while (in->at + count < in->end && in->at[count] != '\r' && in->at[count] != '\n')
         count++;
-    const size_t length = count + (reader->text != NULL ? reader->text->len : 0);
-    if (length > LK_REPLY_LINE_MAX)
+    if (text_length(reader) + count > LK_REPLY_LINE_MAX)
         return too_large(in, LK_REPLY_LINE_MAX, "bytes in a line");
-    if (allocate(in, &reader->text, reader->type, length + 1) != LK_OK)
-        return LK_UNAVAILABLE;
     return add_text(reader, in, count, "a line does not end in CRLF");
 }
 
 static lk_status_t read_bulk(lk_reader_t *reader, input_t *in)
 {
-    const size_t missing = (size_t)reader->number - reader->text->len;
+    const size_t missing = (size_t)reader->number - text_length(reader);
     return add_text(reader, in, MIN(missing, (size_t)(in->end - in->at)),
                     "a string is longer than it declares");
 }
@@ -149,11 +160,11 @@ static lk_status_t read_newline(lk_reader_t *reader, input_t *in)
     const int type = nil ? REDIS_REPLY_NIL : reader->type;
     if (type == REDIS_REPLY_STRING) {
         reader->step = LK_READER_BULK;
-        return allocate(in, &reader->text, type, (size_t)reader->number + 1);
+        return LK_OK;
     }
     const size_t length = type == REDIS_REPLY_ARRAY ? (size_t)reader->number : 0;
     redisReply *item = NULL;
-    if (allocate(in, &item, type, length * sizeof(redisReply *)) != LK_OK || item == NULL)
+    if (!allocate(in, &item, type, length * sizeof(redisReply *)))
         return LK_UNAVAILABLE;
     if (length == 0) {
         item->integer = nil ? 0 : reader->number;

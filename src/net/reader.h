@@ -29,6 +29,7 @@ typedef struct lk_reader {
     bool has_digits;
     int64_t number;
     redisReply *text; /* the string being read */
+    size_t text_room;
 
     int64_t bytes; /* of the reply so far */
     int64_t elements;
