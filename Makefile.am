@@ -44,6 +44,7 @@ include examples/examples.am
 include tests/tests.am
 include tests/suite/examples/examples.am
 include tests/rigs/bench/bench.am
+include tests/rigs/compat/compat.am
 include tests/rigs/fuzz/fuzz.am
 include tests/rigs/interop/interop.am
 include tests/rigs/soak/soak.am
