@@ -1,55 +1,63 @@
 /* The protocol of protocol.md for one mutex, as a Spin model. `./dev model` checks it.
  *
- * There are no clocks, so the result holds for any lease and grace. In their place stand the two
- * facts that judging from the time of sending gives: a client's validity ends before any deadline
- * that was confirmed to it, and its certainty before any grace that began after its last contact.
+ * There are no clocks, so the result holds for any lease and grace. In their place stand the facts
+ * that judging from the time of sending gives: a client's validity ends before any deadline that
+ * was written for it, and it is in doubt by the end of any grace that began after its last contact.
  *
- * A request runs at once, at either server, and its answer may be lost. A slow answer would only
- * begin a hold later. Claims are numbered by ticket, so tickets are taken to rise, and a client
- * that queues again is a new claim. */
+ * A request runs at once, and its answer may be lost. A slow answer would only begin a hold later.
+ * Claims are numbered by ticket, so tickets are taken to rise, and a client that queues again is a
+ * new claim. Each claim has a client of its own. */
 
 #define CLAIMS 3
 #define EACH(i) for (i : 0 .. CLAIMS - 1)
+#define WHEN(condition, action) if :: condition -> action :: else fi
 
 /* A run takes from its environment how many claims and faults there are, and what to go without. */
-byte claims, failovers, restarts, without;
+byte claims, faults, without;
 
 #define VALIDITY 1
 #define OWNER_CHECK 2
-#define PLACE_CHECK 3
-#define REPLICA_ACKS 4
-#define REAPS_CHECK 5
-#define SOURCE_CHECK 6
-#define GRACE 7
-#define DOUBT 8
-#define GIVING_WAY 9
-#define OVERTAKEN_CHECK 10
-/* These two are assumptions. So is this: no restart loads older data than the one before it. */
-#define OLD_PRIMARY_GONE_BY_RESTART 11
-#define NO_FAILOVER_IN_GRACE 12
+#define DOUBT 3
+#define TRUE_PRIMARY 4
+#define STAMP_CHECK 5
+#define RESTART_GRACE 6
+#define PROMOTION_GRACE 7
+#define SURE_SINCE_BIRTH 8
+#define WITNESS 9
+#define GIVING_WAY 10
+#define WAITING_OUT_GRACE 11
+#define LIVE_CHECK 12
+#define RIVAL_CHECK 13
+#define LEDGER 14
+#define OWNER_STAMP 15
+#define LEDGER_DEADLINE 16
+#define STEP_CHECK 17
+#define WAITING_OUT_LEDGER 18
+#define LEDGER_VOUCHES 19
+#define REMOVING_WAITERS 20
+#define PLACE_CHECK 21
+#define REAPS_CHECK 22
+#define SOURCE_CHECK 23
+#define FRESH_REAPS 24
 #define WITH(safeguard) (without != safeguard)
 
-/* The copy is the primary as it once was: its replica before a failover, and its disk. */
+/* The lock's list is in three places. The copy is the primary's as it once was: on a replica, on a
+ * disk or in another database. */
 #define PRIMARY 0
 #define DEPOSED 1
 #define COPY 2
 
 #define ABSENT 0
 #define WAITING 1
-#define HELD 2
-#define PUT_BACK 3
-#define DOUBTFUL 4
+#define GRANTED 2
 
 typedef Stored {
-    unsigned state : 3;
-    bit dead;   /* past its deadline */
-    bit covers; /* the deadline is no earlier than the end of its client's validity */
-    unsigned message : 3 /* a grant on its way from this server: its `reaps` plus 1 */
+    unsigned state : 2;
+    bit dead;            /* past its deadline */
+    unsigned message : 4 /* a grant on its way from this server: its `reaps` plus 1 */
 };
-typedef Server { Stored claim[CLAIMS]; unsigned reaps : 2; unsigned stamp : 2 };
-Server server[3];
-bit deposed_runs, in_grace;
-byte stamps;
+typedef List { Stored claim[CLAIMS]; unsigned reaps : 3 };
+List list[3];
 
 #define UNBORN 0
 #define ASKING 1 /* it has no valid place that it knows of */
@@ -58,62 +66,132 @@ byte stamps;
 #define GONE 4 /* lost or given up; its release may be sent at any time, or never */
 
 #define IN_DOUBT 0
-#define AGEING 1 /* its last contact was before the last restart */
+#define AGEING 1 /* its last contact was before this incarnation's birth */
 #define RECENT 2
 
-typedef Client { unsigned phase : 3; unsigned contact : 2; unsigned stamp : 2; unsigned reaps : 2 };
+#define NEITHER 2
+
+typedef Client {
+    unsigned phase : 3;
+    unsigned contact : 2;
+    unsigned source : 2; /* whose incarnation last confirmed it: PRIMARY, DEPOSED or NEITHER */
+    unsigned reaps : 3;  /* in that answer */
+    bit current;         /* it rests on the stamp that the primary has for it now */
+    bit was_sure;        /* a request that calls it sure may yet arrive */
+
+    /* What the primary's incarnation knows of the claim. */
+    bit in_ledger;
+    bit missed; /* the ledger has it, and a call has found it gone */
+
+    /* What only the model knows. */
+    bit covered;   /* the primary's deadline is no earlier than the end of its validity */
+    bit stepped;   /* a clock step has brought that deadline nearer */
+    bit overlooked /* a server has been out of its grace during its doubt */
+};
 Client client[CLAIMS];
+
+bit in_grace, deposed_runs;
+bit copy_has_lost_data; /* it has claims that the primary has lost since */
+bit only_exclusion;     /* lost data has come back, or a witness was wrong */
+bit over;               /* the clients that remain can break no promise */
 byte tickets, last_token;
 
-byte i, j, ahead, removed, refused; /* within one step */
+byte i, j, k, used, ahead, removed, closed, rival; /* within one step */
 
-#define AT(s, c) server[s].claim[c]
-#define RUNS(s) (s == PRIMARY || deposed_runs)
-#define CLOSED(s) (s == PRIMARY && in_grace)
+#define AT(s, c) list[s].claim[c]
+#define LIVES(s, c) (AT(s, c).state != ABSENT && !AT(s, c).dead)
+#define HOLDS(c) (AT(PRIMARY, c).state == GRANTED && !AT(PRIMARY, c).dead)
 #define SURE(c) (client[c].contact != IN_DOUBT || !WITH(DOUBT))
 #define SAYS_OK(c) (client[c].phase == HOLDING && SURE(c))
-#define LIVES(s, c) (AT(s, c).state != ABSENT && !AT(s, c).dead)
-#define CAME_BACK(c) (AT(PRIMARY, c).state >= PUT_BACK && !AT(PRIMARY, c).dead)
 
-/* Servers */
+/* Lists */
 
-inline erase(s, c) { AT(s, c).state = ABSENT; AT(s, c).dead = 0; AT(s, c).covers = 0 }
+inline erase(s, c) { AT(s, c).state = ABSENT; AT(s, c).dead = 0 }
 
-inline copy(from, to) {
-    EACH(i) {
-        AT(to, i).state = AT(from, i).state;
-        AT(to, i).dead = AT(from, i).dead;
-        AT(to, i).covers = AT(from, i).covers
-    }
-    server[to].reaps = server[from].reaps
+inline remove(s, c) {
+    erase(s, c);
+    WHEN(s == PRIMARY, client[c].in_ledger = 0; client[c].missed = 0)
 }
 
-/* Grants the first claim. An empty list has no count of reaps. */
-inline settle(s) {
+/* `reaps` takes a value that the incarnation has not used, so that an older list cannot count up to
+ * what a waiter has heard. Here it is the least that nothing remembers. */
+inline count_reap(s) {
+    used = 1 | 1 << list[s].reaps | (s == PRIMARY) << list[COPY].reaps;
+    EACH(k) {
+        used = used | (client[k].source == s) << client[k].reaps | (1 << AT(s, k).message) >> 1
+    }
+    k = 1;
+    do
+    :: used >> k & 1 -> k++
+    :: else -> break
+    od;
+    assert(k < 8);
+    list[s].reaps = (WITH(FRESH_REAPS) -> k : (list[s].reaps + 1) % 8)
+}
+
+inline clear(s) {
+    EACH(i) { erase(s, i) }
+    list[s].reaps = 0
+}
+
+inline copy(from, to) {
+    EACH(i) { AT(to, i).state = AT(from, i).state; AT(to, i).dead = AT(from, i).dead }
+    list[to].reaps = list[from].reaps
+}
+
+/* The ledger */
+
+inline record(c) { client[c].in_ledger = 1; client[c].missed = 0 }
+
+#define DIED_EARLY(c) \
+    (!client[c].covered && (client[c].stepped -> WITH(STEP_CHECK) : WITH(LEDGER_DEADLINE)))
+#define VANISHED(c) (AT(PRIMARY, c).state != GRANTED || AT(PRIMARY, c).dead && DIED_EARLY(c))
+
+inline check_ledger() {
+    closed = in_grace;
+    EACH(i) {
+        client[i].missed = client[i].in_ledger && VANISHED(i) && WITH(LEDGER);
+        WHEN(client[i].missed && WITH(OWNER_STAMP), client[i].current = 0);
+        closed = closed || client[i].missed
+    }
+}
+
+inline doubt(c) { client[c].contact = IN_DOUBT }
+
+/* A grace has passed since the owner's last confirmed contact. */
+inline drop(c) { doubt(c); client[c].in_ledger = 0; client[c].missed = 0; count_reap(PRIMARY) }
+
+/* What each call does */
+
+inline sweep(s) {
+    removed = 0;
+    EACH(i) { WHEN(AT(s, i).dead, remove(s, i); removed = 1) }
+    WHEN(removed, count_reap(s))
+}
+
+/* An empty list has no count of reaps. */
+inline grant_first(s) {
     ahead = 0;
     EACH(i) {
         if
-        :: !ahead && AT(s, i).state == WAITING && !CLOSED(s) ->
-            AT(s, i).state = HELD;
-            AT(s, i).message = server[s].reaps + 1
+        :: !ahead && AT(s, i).state == WAITING ->
+            AT(s, i).state = GRANTED;
+            AT(s, i).message = list[s].reaps + 1;
+            WHEN(s == PRIMARY, record(i))
         :: else
         fi;
         ahead = ahead || AT(s, i).state != ABSENT
     }
-    server[s].reaps = (ahead -> server[s].reaps : 0)
+    WHEN(!ahead, list[s].reaps = 0)
 }
 
 inline open(s) {
-    removed = 0;
-    EACH(i) {
-        if
-        :: AT(s, i).dead && !CLOSED(s) -> erase(s, i); removed = 1
-        :: else
-        fi
-    }
-    server[s].reaps = (server[s].reaps + removed) % 4;
-    settle(s)
+    closed = 0;
+    WHEN(s == PRIMARY, check_ledger());
+    WHEN(!closed, sweep(s); grant_first(s))
 }
+
+inline extend(c) { AT(PRIMARY, c).dead = 0; client[c].covered = 1; client[c].stepped = 0 }
 
 /* Clients */
 
@@ -122,207 +200,303 @@ inline leave(c) { client[c].phase = GONE }
 inline begin_hold(c) {
     if
     :: client[c].phase != HOLDING ->
-        assert(c >= last_token); /* token order */
+        assert(c >= last_token || only_exclusion); /* token order */
         last_token = c;
         client[c].phase = HOLDING
     :: else
     fi
 }
 
-/* The answer to a write arrives, if it is not lost, once the replica has it. */
-inline answer(s, c, heard) {
+/* Only the true primary confirms, and it needs no replica to have the write. */
+inline confirm(c, heard) {
+    extend(c);
+    WHEN(AT(PRIMARY, c).state == GRANTED, record(c));
     if
-    :: heard && (s == PRIMARY || !WITH(REPLICA_ACKS)) ->
-        for (i : PRIMARY .. COPY) { AT(i, c).covers = i == s }
-        if
-        :: failovers > 0 && WITH(REPLICA_ACKS) -> copy(PRIMARY, COPY)
-        :: else
-        fi;
-        client[c].stamp = server[s].stamp;
+    :: heard ->
         client[c].contact = RECENT;
+        client[c].current = 1;
+        client[c].source = PRIMARY;
         if
-        :: AT(s, c).state == WAITING -> client[c].phase = QUEUED; client[c].reaps = server[s].reaps
+        :: client[c].phase != HOLDING && AT(PRIMARY, c).state == WAITING ->
+            client[c].phase = QUEUED;
+            client[c].reaps = list[PRIMARY].reaps
         :: else -> begin_hold(c)
         fi
     :: else
     fi
 }
 
+inline refuse(c, heard) { WHEN(heard, leave(c)) }
+
 /* Operations */
 
-inline acquire(s, c, heard) {
-    open(s);
-    AT(s, c).state = (ahead -> WAITING : HELD);
-    client[c].phase = ASKING;
-    tickets++;
-    answer(s, c, heard)
-}
-
-inline put_back(c, heard) {
-    refused = 0;
-    EACH(j) {
-        refused = refused ||
-            j != c && CAME_BACK(j) &&
-                (j > c || AT(PRIMARY, j).state == PUT_BACK || !WITH(GIVING_WAY)) ||
-            j > c && LIVES(PRIMARY, j) && !LIVES(PRIMARY, c) && !SURE(c) && WITH(OVERTAKEN_CHECK)
-    }
+inline acquire(c, heard) {
+    open(PRIMARY);
     if
-    :: refused && heard -> leave(c)
-    :: refused && !heard
-    :: else ->
-        EACH(j) {
-            if
-            :: j < c && CAME_BACK(j) -> erase(PRIMARY, j); server[PRIMARY].reaps++
-            :: else
-            fi
-        }
-        AT(PRIMARY, c).dead = 0;
-        AT(PRIMARY, c).state = (SURE(c) || !WITH(GIVING_WAY) -> PUT_BACK : DOUBTFUL);
-        answer(PRIMARY, c, (heard && AT(PRIMARY, c).state == PUT_BACK))
+    :: !closed ->
+        AT(PRIMARY, c).state = (ahead -> WAITING : GRANTED);
+        client[c].phase = ASKING;
+        tickets++;
+        confirm(c, heard)
+    :: else
     fi
 }
 
-/* Also an acquire that is sent again, and finds its claim. */
-inline renew(s, c, heard) {
-    open(s);
+/* A claim that is not `certain` is its witness's word alone, and waits to be confirmed. */
+inline restore(c, certain, heard) {
+    rival = 0;
+    EACH(j) {
+        rival = rival || j > c && HOLDS(j) ||
+            j < c && !certain && client[j].in_ledger && WITH(GIVING_WAY)
+    }
     if
-    :: CLOSED(s) && client[c].stamp != server[s].stamp -> put_back(c, heard)
+    :: rival -> refuse(c, heard)
+    :: else ->
+        removed = 0;
+        EACH(j) {
+            if
+            :: j < c && (AT(PRIMARY, j).state == GRANTED ||
+                         AT(PRIMARY, j).state == WAITING && WITH(REMOVING_WAITERS)) ->
+                remove(PRIMARY, j);
+                removed = 1
+            :: else
+            fi
+        }
+        WHEN(removed, count_reap(PRIMARY));
+        AT(PRIMARY, c).state = GRANTED;
+        if
+        :: certain -> confirm(c, heard)
+        :: else ->
+            extend(c);
+            WHEN(client[c].overlooked && WITH(WITNESS), only_exclusion = 1)
+        fi
+    fi
+}
+
+/* For a claim under an old stamp, or a granted one that the ledger lacks. To extend it without
+ * confirming it is to answer "later". */
+inline judge(c, heard) {
+    rival = 0;
+    EACH(j) { WHEN(j != c && HOLDS(j) && WITH(RIVAL_CHECK), rival = j + 1) }
+    if
+    :: closed && (in_grace -> WITH(WAITING_OUT_GRACE) : WITH(WAITING_OUT_LEDGER)) -> extend(c)
     :: else ->
         if
-        :: !LIVES(s, c) -> client[c].phase = (heard -> GONE : client[c].phase)
-        :: else ->
-            if
-            :: client[c].phase == HOLDING && !CLOSED(s) -> AT(s, c).state = HELD
-            :: else
-            fi;
-            answer(s, c, heard)
+        :: rival > c + 1 -> refuse(c, heard)
+        :: rival && rival <= c && (client[c].phase == HOLDING || HOLDS(c)) -> extend(c)
+        :: else -> confirm(c, heard)
+        fi
+    fi
+}
+
+#define MAY_RESTORE(c) (in_grace && client[c].phase == HOLDING)
+#define FOUND(c) (LIVES(PRIMARY, c) || AT(PRIMARY, c).dead && !WITH(LIVE_CHECK))
+#define VOUCHED(c) (client[c].in_ledger || AT(PRIMARY, c).state == WAITING || !WITH(LEDGER_VOUCHES))
+
+/* Also an acquire that is sent again. A holder in doubt always claims to be a witness, since one
+ * that does not is lost, which is the same as giving up. */
+inline renew(c, says_sure, heard) {
+    open(PRIMARY);
+    if
+    :: client[c].missed || MAY_RESTORE(c) && says_sure -> restore(c, true, heard)
+    :: else ->
+        if
+        :: !FOUND(c) && MAY_RESTORE(c) -> restore(c, false, heard)
+        :: !FOUND(c) && !MAY_RESTORE(c) -> refuse(c, heard)
+        :: FOUND(c) && client[c].current && VOUCHED(c) -> confirm(c, heard)
+        :: else -> judge(c, heard)
         fi
     fi
 }
 
 inline release(s, c) {
+    leave(c);
     open(s);
-    EACH(j) {
-        if
-        :: j == c || !WITH(OWNER_CHECK) && AT(s, j).state == HELD -> erase(s, j)
-        :: else
-        fi
-    }
-    settle(s)
+    EACH(j) { WHEN(j == c || !WITH(OWNER_CHECK) && AT(s, j).state == GRANTED, remove(s, j)) }
+    open(s)
 }
 
 inline take_message(s, c) {
     if
     :: (client[c].phase == QUEUED || client[c].phase == ASKING && !WITH(PLACE_CHECK)) && SURE(c) &&
         (AT(s, c).message == client[c].reaps + 1 || !WITH(REAPS_CHECK)) &&
-        (server[s].stamp == client[c].stamp || !WITH(SOURCE_CHECK)) -> begin_hold(c)
+        (client[c].source == s || !WITH(SOURCE_CHECK)) -> begin_hold(c)
     :: else
     fi;
     AT(s, c).message = 0
 }
 
-/* Time and faults */
+/* Time */
 
-inline lapse(s, c) {
-    if
-    :: AT(s, c).covers && WITH(VALIDITY) ->
-        client[c].phase = (client[c].phase == HOLDING -> GONE : ASKING)
-    :: else
-    fi;
-    AT(s, c).dead = AT(s, c).state != ABSENT;
-    AT(s, c).covers = 0
-}
-
-inline expire(s, c) {
-    lapse(s, c);
-    if
-    :: s == PRIMARY -> lapse(COPY, c)
-    :: else
-    fi
+/* A copy's deadline is no later than the primary's, unless the primary has lost that one. */
+inline expire(c) {
+    WHEN(client[c].covered && WITH(VALIDITY) && client[c].phase != GONE,
+         client[c].phase = (client[c].phase == HOLDING -> GONE : ASKING));
+    AT(PRIMARY, c).dead = 1;
+    WHEN((client[c].covered || !copy_has_lost_data) && LIVES(COPY, c), AT(COPY, c).dead = 1)
 }
 
 inline end_grace() {
     in_grace = 0;
-    EACH(i) { client[i].contact = (client[i].contact == AGEING -> IN_DOUBT : client[i].contact) }
+    EACH(i) { WHEN(client[i].contact == AGEING, client[i].contact = IN_DOUBT) }
 }
 
-inline new_life() { stamps++; server[PRIMARY].stamp = stamps }
+inline catch_up() { copy(PRIMARY, COPY); copy_has_lost_data = 0 }
 
-/* The old primary goes on, and clients may stay with it. */
+/* Faults */
+
+inline uncover() { EACH(i) { client[i].covered = 0; client[i].stepped = 0 } }
+
+inline lose_data() { clear(PRIMARY); uncover(); copy_has_lost_data = 1 }
+
+inline load_copy() {
+    copy(COPY, PRIMARY);
+    uncover();
+    WHEN(copy_has_lost_data, only_exclusion = 1)
+}
+
+inline swap() {
+    EACH(i) {
+        j = AT(COPY, i).state; AT(COPY, i).state = AT(PRIMARY, i).state; AT(PRIMARY, i).state = j;
+        j = AT(COPY, i).dead; AT(COPY, i).dead = AT(PRIMARY, i).dead; AT(PRIMARY, i).dead = j
+    }
+    j = list[COPY].reaps; list[COPY].reaps = list[PRIMARY].reaps; list[PRIMARY].reaps = j;
+    uncover();
+    WHEN(copy_has_lost_data, only_exclusion = 1);
+    copy_has_lost_data = 1
+}
+
+inline step_clock() {
+    EACH(i) { client[i].covered = 0; client[i].stepped = 1; client[i].current = 0 }
+    copy_has_lost_data = 1
+}
+
+/* A message that was on its way is as good as taken before the birth. */
+inline incarnate(with_grace) {
+    in_grace = with_grace;
+    EACH(i) {
+        AT(PRIMARY, i).message = 0;
+        client[i].in_ledger = 0;
+        client[i].missed = 0;
+        client[i].current = 0;
+        client[i].was_sure = SURE(i) || client[i].was_sure && !WITH(SURE_SINCE_BIRTH);
+        WHEN(client[i].source == PRIMARY, client[i].source = NEITHER);
+        WHEN(client[i].contact == RECENT, client[i].contact = AGEING)
+    }
+}
+
+inline restart() { incarnate(WITH(RESTART_GRACE)) }
+
+/* The old primary goes on. It may drop what its ledger misses at once, for the owner's contact is
+ * now with another server. */
 inline fail_over() {
-    failovers--;
     deposed_runs = 1;
     copy(PRIMARY, DEPOSED);
-    server[DEPOSED].stamp = server[PRIMARY].stamp;
-    EACH(i) { AT(DEPOSED, i).message = AT(PRIMARY, i).message; AT(PRIMARY, i).message = 0 }
-    copy(COPY, PRIMARY);
-    in_grace = 0;
-    new_life()
-}
-
-/* A message that was on its way is as good as taken before the restart. */
-inline restart(keeps_disk) {
-    restarts--;
     EACH(i) {
-        if
-        :: !keeps_disk -> erase(COPY, i); server[COPY].reaps = 0
-        :: else
-        fi;
-        AT(PRIMARY, i).message = 0;
-        client[i].contact = (client[i].contact == RECENT -> AGEING : client[i].contact)
+        AT(DEPOSED, i).message = AT(PRIMARY, i).message;
+        client[i].source = (client[i].source == PRIMARY -> DEPOSED : NEITHER);
+        WHEN(client[i].in_ledger && AT(PRIMARY, i).state != GRANTED, count_reap(DEPOSED))
     }
-    copy(COPY, PRIMARY);
-    in_grace = WITH(GRACE);
-    deposed_runs = deposed_runs && !WITH(OLD_PRIMARY_GONE_BY_RESTART);
-    new_life()
+    load_copy();
+    incarnate(WITH(PROMOTION_GRACE))
 }
 
-/* Checks exclusion, and clears what can no longer matter so that fewer states differ. */
-inline finish() {
+/* After each step */
+
+inline check() {
     ahead = 0;
     EACH(i) {
         ahead = ahead + SAYS_OK(i);
-        client[i].reaps = (client[i].phase == QUEUED || !WITH(PLACE_CHECK) -> client[i].reaps : 0);
-        if
-        :: client[i].phase == GONE -> client[i].contact = IN_DOUBT; client[i].stamp = 0
-        :: else
-        fi;
-        for (j : PRIMARY .. COPY) {
-            AT(j, i).covers = AT(j, i).covers && client[i].phase != GONE;
-            AT(j, i).message = (client[i].phase >= HOLDING -> 0 : AT(j, i).message);
-            if
-            :: j == COPY && failovers + restarts == 0 || j == DEPOSED && !deposed_runs ->
-                erase(j, i); AT(j, i).message = 0; server[j].reaps = 0
-            :: else
-            fi
-        }
+        assert(!SAYS_OK(i) || i >= last_token || only_exclusion) /* no hold after its successor */
     }
-    assert(ahead <= 1); /* exclusion */
-    ahead = 0; removed = 0; refused = 0
+    assert(ahead <= 1) /* exclusion */
 }
 
-#define STEP(guard, action, told) :: d_step { guard -> printf told; action; finish() }
-#define ON(text) (text, c, s)
-#define ALIVE(c) (client[c].phase != UNBORN && client[c].phase != GONE)
-#define MAY_ASK (RUNS(s) && tickets == c && c < claims && !CLOSED(s))
-#define MAY_RENEW (RUNS(s) && (client[c].phase == HOLDING || ALIVE(c) && !CLOSED(s)))
-#define MAY_PING (RUNS(s) && client[c].phase >= QUEUED && client[c].stamp == server[s].stamp)
-#define MAY_DOUBT (s == PRIMARY && restarts + in_grace > 0 && client[c].contact != IN_DOUBT)
+inline check_if_over() {
+    ahead = 0;
+    EACH(i) {
+        WHEN(i < claims && client[i].phase != GONE, ahead = ahead + 1 + (i < last_token))
+    }
+    over = ahead <= 1
+}
 
-/* What can happen between a claim and a server. */
-proctype pair(byte s; byte c) {
+#define TRUSTS_DEPOSED(c) \
+    (client[c].phase == QUEUED && client[c].source == DEPOSED && SURE(c) || \
+     !WITH(SOURCE_CHECK) || !WITH(TRUE_PRIMARY))
+
+/* Keeps `overlooked`, and clears what can no longer matter so that fewer states differ. */
+inline forget() {
+    ahead = 0;
+    EACH(i) {
+        ahead = ahead || TRUSTS_DEPOSED(i);
+        if
+        :: client[i].phase == GONE || client[i].phase == UNBORN ->
+            client[i].contact = IN_DOUBT;
+            client[i].current = 0;
+            client[i].was_sure = 0;
+            client[i].stepped = 0;
+            client[i].covered = 1
+        :: else
+        fi;
+        WHEN(AT(PRIMARY, i).state == ABSENT || AT(PRIMARY, i).dead && !client[i].in_ledger,
+             client[i].covered = 1; client[i].stepped = 0);
+        WHEN(WITH(STEP_CHECK) && WITH(LEDGER_DEADLINE), client[i].stepped = 0);
+        WHEN(client[i].phase == ASKING && WITH(PLACE_CHECK), doubt(i); client[i].was_sure = 0);
+        WHEN(client[i].phase != QUEUED && WITH(PLACE_CHECK) && WITH(TRUE_PRIMARY),
+             client[i].reaps = 0; client[i].source = NEITHER);
+        WHEN(client[i].phase >= HOLDING, AT(PRIMARY, i).message = 0; AT(DEPOSED, i).message = 0);
+        client[i].overlooked = (client[i].overlooked || !in_grace) &&
+            client[i].phase == HOLDING && !SURE(i) && !only_exclusion;
+        WHEN(!in_grace && WITH(SURE_SINCE_BIRTH), client[i].was_sure = 0)
+    }
+    if
+    :: !ahead ->
+        deposed_runs = 0;
+        clear(DEPOSED);
+        EACH(i) {
+            AT(DEPOSED, i).message = 0;
+            WHEN(client[i].source == DEPOSED, client[i].source = NEITHER)
+        }
+    :: else
+    fi;
+    WHEN(faults == 0, clear(COPY); copy_has_lost_data = 0);
+    WHEN(only_exclusion, last_token = 0);
+    check_if_over();
+    i = 0; j = 0; k = 0; used = 0; ahead = 0; removed = 0; closed = 0; rival = 0
+}
+
+#define STEP(guard, action, told) \
+    :: d_step { !over && (guard) -> printf told; action; check(); forget() }
+#define FAULT(action, text) STEP(faults > 0, faults--; action, (text))
+
+#define ALIVE (client[c].phase != UNBORN && client[c].phase != GONE)
+#define MAY_ASK (tickets == c && c < claims && !in_grace)
+#define LATE (client[c].phase == HOLDING && !SURE(c) && client[c].was_sure && in_grace)
+#define PING_CONFIRMED \
+    (client[c].current || !WITH(STAMP_CHECK) || client[c].source == DEPOSED && !WITH(TRUE_PRIMARY))
+
+/* What can happen to a claim. Of the requests to a deposed primary only releases need a step of
+ * their own: the others confirm nothing, and at most make it sweep. A client falls into doubt or
+ * gives up only where that lets something more happen, since it can do no harm otherwise. */
+proctype life(byte c) {
 end:
     do
-    STEP(MAY_ASK, acquire(s, c, true), ON("%d acquires at %d\n"))
-    STEP(MAY_ASK, acquire(s, c, false), ON("%d acquires at %d, unanswered\n"))
-    STEP(MAY_RENEW, renew(s, c, true), ON("%d renews at %d\n"))
-    STEP(MAY_RENEW, renew(s, c, false), ON("%d renews at %d, unanswered\n"))
-    STEP(MAY_PING && client[c].contact != RECENT, client[c].contact = RECENT, ON("%d pings %d\n"))
-    STEP(MAY_DOUBT, client[c].contact = IN_DOUBT, ("%d falls into doubt\n", c))
-    STEP(AT(s, c).message != 0, take_message(s, c), ON("%d gets a grant message from %d\n"))
-    STEP(s == PRIMARY && ALIVE(c), leave(c), ("%d gives up\n", c))
-    STEP(RUNS(s) && client[c].phase == GONE, release(s, c), ON("%d releases at %d\n"))
-    STEP(LIVES(s, c), expire(s, c), ON("%d expires at %d\n"))
+    STEP(MAY_ASK, acquire(c, true), ("%d acquires\n", c))
+    STEP(MAY_ASK, acquire(c, false), ("%d acquires, unanswered\n", c))
+    STEP(ALIVE, renew(c, SURE(c), true), ("%d renews\n", c))
+    STEP(ALIVE, renew(c, SURE(c), false), ("%d renews, unanswered\n", c))
+    STEP(LATE, renew(c, true, true), ("%d renews, by a request sent while it was sure\n", c))
+    STEP(LATE, renew(c, true, false), ("%d renews likewise, unanswered\n", c))
+    STEP(ALIVE && client[c].contact != RECENT && PING_CONFIRMED, client[c].contact = RECENT,
+         ("%d pings\n", c))
+    STEP(MAY_RESTORE(c) && client[c].contact != IN_DOUBT, doubt(c), ("%d falls into doubt\n", c))
+    STEP(AT(PRIMARY, c).message, take_message(PRIMARY, c), ("%d gets a grant message\n", c))
+    STEP(AT(DEPOSED, c).message, take_message(DEPOSED, c), ("%d gets the deposed's grant\n", c))
+    STEP(c < tickets, release(PRIMARY, c), ("%d releases\n", c))
+    STEP(c < tickets && deposed_runs, release(DEPOSED, c), ("%d releases at the deposed\n", c))
+    STEP(LIVES(PRIMARY, c), expire(c), ("%d expires\n", c))
+    STEP(LIVES(DEPOSED, c), AT(DEPOSED, c).dead = 1, ("%d expires at the deposed\n", c))
+    STEP(client[c].missed && !in_grace, drop(c), ("the ledger drops %d\n", c))
     od
 }
 
@@ -330,19 +504,23 @@ init {
     atomic {
         c_code {
             now.claims = atoi(getenv("CLAIMS"));
-            now.failovers = atoi(getenv("FAILOVERS"));
-            now.restarts = atoi(getenv("RESTARTS"));
+            now.faults = atoi(getenv("FAULTS"));
             now.without = atoi(getenv("WITHOUT"));
         };
-        run pair(PRIMARY, 0); run pair(PRIMARY, 1); run pair(PRIMARY, 2);
-        run pair(DEPOSED, 0); run pair(DEPOSED, 1); run pair(DEPOSED, 2)
+        run life(0); run life(1); run life(2)
     }
 end:
     do
-    STEP(failovers + restarts > 0, copy(PRIMARY, COPY), ("the copy catches up\n"))
-    STEP(failovers > 0 && !(in_grace && WITH(NO_FAILOVER_IN_GRACE)), fail_over(), ("failover\n"))
-    STEP(restarts > 0, restart(true), ("restart with old data\n"))
-    STEP(restarts > 0, restart(false), ("restart with no data\n"))
+    STEP(true, open(PRIMARY), ("a call opens the lock\n"))
+    STEP(deposed_runs, open(DEPOSED), ("a call opens the lock at the deposed\n"))
     STEP(in_grace, end_grace(), ("the grace ends\n"))
+    STEP(faults > 0, catch_up(), ("the copy catches up\n"))
+    FAULT(fail_over(), "failover to the copy\n")
+    FAULT(load_copy(); restart(), "restart with the copy\n")
+    FAULT(lose_data(); restart(), "restart with no data\n")
+    FAULT(restart(), "FUNCTION FLUSH\n")
+    FAULT(lose_data(), "the key is deleted\n")
+    FAULT(swap(), "the key is swapped with the copy\n")
+    FAULT(step_clock(), "the clock steps forward\n")
     od
 }
