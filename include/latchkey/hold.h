@@ -33,8 +33,12 @@ LK_API void lk_release_async(lk_hold_t *hold, lk_done_cb done, void *user_data);
 LK_API lk_status_t lk_downgrade(lk_hold_t *hold);
 
 /* No I/O. LK_OK, LK_LOST (final), or LK_UNAVAILABLE while the hold is in doubt because Redis has
- * been out of reach for `restart_grace_ms`. */
+ * not confirmed it for `restart_grace_ms`. */
 LK_API lk_status_t lk_hold_check(const lk_hold_t *hold);
+
+/* Waits up to `wait_ms` while the hold is in doubt, then gives what lk_hold_check() gives. Doubt
+ * ends with the hold's lease at the latest, so LK_FOREVER gives LK_OK or LK_LOST. */
+LK_API lk_status_t lk_hold_await(const lk_hold_t *hold, int64_t wait_ms);
 
 /* The fencing token: of two conflicting holds the later has the greater. It fits a signed 64-bit
  * column. 0 in a format that has none. For a multi-lock, that of member 0. */

@@ -142,6 +142,11 @@ public:
         const lk_hold_t *hold = lk_current_hold(native_handle());
         return hold != nullptr ? lk_hold_check(hold) : LK_NOT_OWNER;
     }
+    lk_status_t await(detail::span wait = detail::span::max()) const noexcept
+    {
+        const lk_hold_t *hold = lk_current_hold(native_handle());
+        return hold != nullptr ? lk_hold_await(hold, detail::wait_ms(wait)) : LK_NOT_OWNER;
+    }
 
     lk_lock_t *native_handle() const noexcept
     {
@@ -239,6 +244,11 @@ public:
     lk_status_t check() const noexcept
     {
         return hold_ != nullptr ? lk_hold_check(hold_) : LK_NOT_OWNER;
+    }
+    // As check(), but first waits while the hold is in doubt.
+    lk_status_t await(detail::span wait = detail::span::max()) const noexcept
+    {
+        return hold_ != nullptr ? lk_hold_await(hold_, detail::wait_ms(wait)) : LK_NOT_OWNER;
     }
     bool lost() const noexcept
     {

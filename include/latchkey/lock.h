@@ -38,7 +38,7 @@ LK_API lk_lock_t *lk_striped_new(lk_client_t *client, const char *name, unsigned
 /* All of 1 to LK_MULTI_MAX locks or none, of any types and clients, without deadlock in whatever
  * order they are listed. Duplicates collapse and multi-locks flatten. The members' handles may be
  * freed afterwards. A member that the thread already holds is re-entered: it keeps its lease, and
- * its own `on_lost` if it has one. */
+ * its own `on_lost` if it has one. The multi-lock's `on_doubt` covers it in any case. */
 LK_API lk_lock_t *lk_multi_new(lk_lock_t *const *locks, size_t count);
 
 LK_API void lk_lock_free(lk_lock_t *lock);

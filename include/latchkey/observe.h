@@ -11,7 +11,10 @@ typedef enum lk_event_kind {
     LK_EVENT_RENEW_FAILED, /* a renewal failed and will be tried again */
     LK_EVENT_DISCONNECTED, /* name: the server's address */
     LK_EVENT_RECONNECTED,  /* name: the server's address */
-    LK_EVENT_DROPPED       /* the observer fell 65,536 events behind and some were left out */
+    LK_EVENT_DROPPED,      /* the observer fell 65,536 events behind and some were left out */
+    LK_EVENT_DOUBT,        /* a hold fell into doubt; elapsed: the hold so far */
+    LK_EVENT_CONFIRMED,    /* a hold came out of doubt; elapsed: the hold so far */
+    LK_EVENT_GRACE_DIFFERS /* another client has another `restart_grace_ms`; name: the server's */
 } lk_event_kind_t;
 
 /* Valid during the callback. Fields are only ever appended. */

@@ -14,26 +14,31 @@ typedef struct lk_cancellation lk_cancel_t;
 
 /* Runs where callbacks run, at most once, and is never begun after the hold's release. It may take
  * the application's own mutexes, so a release waits only briefly for one that is under way: keep
- * `user_data` alive until it returns. It does not run while a hold is only in doubt, which
- * lk_hold_check() alone shows. */
+ * `user_data` alive until it returns. */
 typedef void (*lk_lost_cb)(const lk_hold_t *hold, void *user_data);
 
-/* Start from LK_OPTIONS_INIT. Fields are only ever appended. */
+/* Runs with true when the hold falls into doubt, and with false when it has been confirmed again.
+ * The calls alternate and never overlap; doubt that ends in a loss is followed by `on_lost` alone.
+ * A multi-lock is in doubt while any member is. Otherwise as for `on_lost`. */
+typedef void (*lk_doubt_cb)(const lk_hold_t *hold, bool in_doubt, void *user_data);
+
+/* Start from LK_OPTIONS_INIT. Fields are only ever appended, and those beyond `size` read as 0. */
 typedef struct lk_options {
     size_t size;
     int64_t wait_ms;     /* 0 or less tries once */
     int64_t lease_ms;    /* the hold ends this long after its grant; 0: no end, renewed */
     int64_t watchdog_ms; /* its own renewed lease, if not 0; with `lease_ms`, up to that */
     lk_lost_cb on_lost;  /* the hold ended before its release, by `lease_ms` too */
-    void *user_data;     /* for `on_lost` and for the completion of an asynchronous call */
+    void *user_data;     /* for the callbacks here, and the completion of an asynchronous call */
     lk_cancel_t *cancel;
     unsigned permits;  /* the claim's weight in a type with a capacity; 0 means 1 */
     const char *label; /* shown to operators */
+    LK_APPENDED lk_doubt_cb on_doubt;
 } lk_options_t;
 
 #define LK_OPTIONS_INIT                                                                            \
     {                                                                                              \
-        sizeof(lk_options_t), LK_FOREVER, 0, 0, NULL, NULL, NULL, 0, NULL                          \
+        sizeof(lk_options_t), LK_FOREVER, 0, 0, NULL, NULL, NULL, 0, NULL, NULL                    \
     }
 
 /* One object can cancel any number of waits, on any clients. NULL if no descriptor is to be had. */

@@ -46,8 +46,9 @@ typedef struct lk_type_def {
     }
 
 /* Copies the definition. The type lives as long as the client and its handles. A rule is sent to
- * Redis to be compiled, now if Redis is within reach, else on first use. LK_INVALID for a bad
- * definition, LK_UNSUPPORTED if the client's format or topology has no custom types, LK_DENIED if a
+ * Redis to be compiled, now if Redis is within reach, else on first use. Loading it starts a
+ * grace, which this waits out as lk_connect() does. LK_INVALID for a bad definition,
+ * LK_UNSUPPORTED if the client's format or topology has no custom types, LK_DENIED if a
  * rule has to be loaded and the user may not. */
 LK_API LK_MUST_CHECK lk_status_t lk_type_register(lk_client_t *client, const lk_type_def_t *def,
                                                   const lk_type_t **out);

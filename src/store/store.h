@@ -55,6 +55,9 @@ typedef struct lk_store_events {
 
     /* A connection was lost, with the cause, or is back, with NULL. */
     void (*connection)(void *owner, const char *address, const lk_error_t *error);
+
+    /* Another client of this server has another `restart_grace_ms`. Each call makes an event. */
+    void (*grace_differs)(void *owner, const char *address, int64_t other_grace_ms);
 } lk_store_events_t;
 
 typedef struct lk_store lk_store_t;

@@ -1,5 +1,6 @@
 #include "core/claim/claim.h"
 
+#include "core/claim/doubt.h"
 #include "core/claim/waiters.h"
 #include "core/hold/hold.h"
 
@@ -70,6 +71,7 @@ lk_claim_t *lk_claim_split(lk_claim_t *claim)
         old->hold->claim = old;
     g_hash_table_add(engine->claims, old);
 
+    lk_list_remove(&claim->doubt_hook); /* the old one is no longer held, or is about to end */
     claim->passes = 0;
     claim->unpassable = false;
     begin(engine, claim,
@@ -210,6 +212,7 @@ static void step(lk_claim_t *claim, lk_life_event_t event, const char *why_lost)
         claim->op->done = NULL;
         claim->op = NULL;
     }
+    lk_doubt_track(claim, now);
     if (life->phase == LK_PHASE_GONE) {
         destroy(engine, claim);
         return;

@@ -13,6 +13,7 @@ typedef struct lk_claim {
     lk_life_t life;
     lk_pending_t *op;
     lk_contact_t *contact;
+    lk_list_t doubt_hook;
     lk_subscription_t watcher;
     lk_timer_t timer;
     lk_task_t job; /* in the watchdog pool */

@@ -3,6 +3,7 @@
 #include "core/claim/waiters.h"
 #include "core/client/cancel.h"
 #include "core/client/errand.h"
+#include "core/client/sized.h"
 #include "core/hold/hold.h"
 
 #include <string.h>
@@ -28,8 +29,6 @@ static lk_status_t check_permits(const lk_lock_t *lock, unsigned permits)
 
 static lk_status_t check_options(const lk_lock_t *lock, const lk_options_t *options)
 {
-    if (options->size < sizeof *options)
-        return lk_fail(LK_INVALID, "the options' size is not set; start from LK_OPTIONS_INIT");
     if (options->label != NULL && strnlen(options->label, LK_LABEL_MAX + 1) > LK_LABEL_MAX)
         return lk_fail(LK_INVALID, "a label has at most %d bytes", LK_LABEL_MAX);
     for (size_t i = 0; lock->group != NULL && i < lock->group->count; i++)
@@ -43,11 +42,14 @@ static lk_status_t check_options(const lk_lock_t *lock, const lk_options_t *opti
 
 lk_status_t lk_terms_init(lk_terms_t *terms, const lk_lock_t *lock, const lk_options_t *options)
 {
-    static const lk_options_t defaults = LK_OPTIONS_INIT;
-    if (lk_check_handle(lock) != LK_OK ||
-        (options != NULL && check_options(lock, options) != LK_OK))
+    *terms = (lk_terms_t){.options = LK_OPTIONS_INIT, .began_at = lk_now()};
+    if (lk_check_handle(lock) != LK_OK)
         return LK_INVALID;
-    *terms = (lk_terms_t){.options = options != NULL ? *options : defaults, .began_at = lk_now()};
+    if (options != NULL &&
+        !lk_copy_sized(&terms->options, sizeof *options, options, LK_END_OF(lk_options_t, label)))
+        return lk_fail(LK_INVALID, "the options' size is not set; start from LK_OPTIONS_INIT");
+    if (options != NULL && check_options(lock, &terms->options) != LK_OK)
+        return LK_INVALID;
     terms->wait_until = lk_after_ms(terms->began_at, terms->options.wait_ms);
     return LK_OK;
 }
@@ -158,7 +160,7 @@ bool lk_request_settle(lk_request_t *request)
     lk_hold_t *hold = request->hold;
     const lk_options_t *options = &request->terms->options;
     const bool queued = request->future.then != NULL;
-    if (hold == NULL || (!queued && options->on_lost == NULL && lk_now() < request->sure_until))
+    if (hold == NULL || (!queued && !lk_options_listen(options) && lk_now() < request->sure_until))
         return true;
 
     lk_client_t *client = request->future.client;
@@ -166,10 +168,12 @@ bool lk_request_settle(lk_request_t *request)
     const lk_time_t now = lk_now();
     const bool cancelled = queued && lk_cancel_is_set(options->cancel);
     const bool stands = !cancelled && lk_hold_state(hold, now) == LK_OK;
-    if (!stands)
+    if (!stands) {
         lk_hold_end(hold, NULL);
-    else if (!request->is_part)
-        lk_hold_deliver(hold, options);
+    } else if (!request->is_part) {
+        lk_listener_init(hold, options);
+        lk_hold_deliver(hold, 0);
+    }
     lk_client_unlock(client);
     if (stands)
         return true;

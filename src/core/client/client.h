@@ -29,7 +29,8 @@ typedef struct lk_engine {
     size_t hold_count;
     lk_list_t drainers; /* futures that wait for the last claim to go */
     lk_list_t calls;
-    lk_list_t guard_waiters; /* futures that wait for a guarded write to end */
+    lk_list_t hold_waiters; /* futures that wait for a guarded write, or doubt, to end */
+    struct lk_doubt_group *doubt_groups;
 
     lk_task_t collection;  /* of the client's tray */
     lk_timer_t tray_limit; /* runs while that is open */

@@ -86,8 +86,7 @@ static bool wind_down(lk_engine_t *engine)
 {
     lk_claims_each(engine, end_hold, NULL);
     lk_calls_close(engine);
-    LK_LIST_EACH (hook, &engine->guard_waiters)
-        lk_future_resolve(LK_CONTAINER(hook, lk_future_t, hook), LK_OK, NULL);
+    lk_holds_wake(engine);
     const int64_t timeout_ms = engine->client->settings.timeout_ms;
     const lk_time_t give_up_at = lk_after_ms(lk_now(), timeout_ms);
     await_last_claim(engine, timeout_ms);

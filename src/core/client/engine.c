@@ -1,4 +1,4 @@
-#include "core/claim/claim.h"
+#include "core/claim/doubt.h"
 #include "core/claim/waiters.h"
 #include "core/client/errand.h"
 #include "core/observe/events.h"
@@ -40,6 +40,7 @@ static bool start(lk_engine_t *engine)
         .contact_replaced = lk_claims_on_contact_replaced,
         .reply_due = lk_errands_on_reply_due,
         .connection = lk_events_on_connection,
+        .grace_differs = lk_events_on_grace_differs,
     };
     lk_client_t *client = engine->client;
     const lk_settings_t *settings = &client->settings;
@@ -75,7 +76,7 @@ lk_engine_t *lk_engine_new(lk_client_t *client)
     };
     lk_list_init(&engine->drainers);
     lk_list_init(&engine->calls);
-    lk_list_init(&engine->guard_waiters);
+    lk_list_init(&engine->hold_waiters);
     lk_list_init(&engine->events);
     lk_errands_init(engine);
     if (start(engine))
@@ -87,6 +88,7 @@ lk_engine_t *lk_engine_new(lk_client_t *client)
 void lk_engine_free(lk_engine_t *engine)
 {
     lk_errands_collect(engine);
+    lk_doubt_clear(engine);
     if (engine->store != NULL)
         engine->store->methods->free(engine->store);
     engine->store = NULL;

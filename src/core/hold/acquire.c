@@ -17,7 +17,7 @@ lk_status_t lk_acquire(lk_lock_t *lock, const lk_options_t *options, lk_hold_t *
         *out = request.hold;
         return status;
     }
-    lk_hold_t *whole = lk_hold_new_whole(lock);
+    lk_hold_t *whole = lk_hold_new_whole(lock, &terms.options);
     status = lk_group_acquire(whole, &terms, NULL);
     if (status == LK_OK)
         *out = whole;

@@ -44,7 +44,7 @@ static lk_status_t take_turn(lk_hold_t *hold, lk_time_t deadline)
         if (!hold->guarding)
             return lk_engine_require(client->engine, LK_CAN_GUARD, "a guarded write");
         lk_future_t turn = {.client = client};
-        lk_list_append(&client->engine->guard_waiters, &turn.hook);
+        lk_list_append(&client->engine->hold_waiters, &turn.hook);
         lk_future_limit(
             &turn, deadline, LK_UNAVAILABLE,
             "another guarded write on this hold took all the time; this one did not run");
@@ -58,11 +58,10 @@ static lk_status_t take_turn(lk_hold_t *hold, lk_time_t deadline)
 
 static void end_turn(lk_hold_t *hold)
 {
-    const lk_engine_t *engine = lk_hold_client(hold)->engine;
+    lk_engine_t *engine = lk_hold_client(hold)->engine;
     hold->guarding = false;
     if (engine != NULL)
-        LK_LIST_EACH (hook, &engine->guard_waiters)
-            lk_future_resolve(LK_CONTAINER(hook, lk_future_t, hook), LK_OK, NULL);
+        lk_holds_wake(engine);
 }
 
 static bool is_on_own_key(const lk_hold_t *hold, const lk_guard_op_t *command)

@@ -1,22 +1,11 @@
 #include "core/hold/hold.h"
 
+#include "core/claim/doubt.h"
 #include "core/claim/waiters.h"
 
-#include <string.h>
-
-/* How long a release waits for a loss notice that has begun. No longer, because the notice may be
- * waiting for a mutex that the releasing thread holds. */
-#define NOTICE_COURTESY_MS 100
-
-typedef struct lk_loss {
-    lk_task_t job;
-    lk_hold_t *hold;
-    bool queued;
-    bool running;
-    pthread_t runner;
-    lk_future_t *releaser;
-    char why[];
-} loss_t;
+/* How often lk_hold_await() looks at a multi-lock's other members, which may be of other clients.
+ */
+#define MEMBERS_RECHECK_MS 10
 
 lk_hold_t *lk_hold_new(lk_claim_t *claim, uint64_t token, lk_time_t now)
 {
@@ -35,11 +24,12 @@ lk_hold_t *lk_hold_new(lk_claim_t *claim, uint64_t token, lk_time_t now)
     return hold;
 }
 
-lk_hold_t *lk_hold_new_whole(lk_lock_t *lock)
+lk_hold_t *lk_hold_new_whole(lk_lock_t *lock, const lk_options_t *options)
 {
     lk_hold_t *hold = g_malloc0(sizeof *hold + lock->group->count * sizeof(lk_hold_t *));
     hold->references = 1;
     hold->lock = lk_lock_ref(lock);
+    lk_listener_init(hold, options);
     return hold;
 }
 
@@ -58,6 +48,7 @@ static void destroy(lk_hold_t *hold)
 {
     lk_lock_free(hold->lock);
     g_free(hold->loss);
+    g_free(hold->listener);
     g_free(hold);
 }
 
@@ -71,14 +62,15 @@ void lk_hold_unref(lk_hold_t *hold)
     destroy(hold);
 }
 
-static bool is_inherited(const lk_hold_t *hold)
-{
-    return hold->forks != lk_hold_client(hold)->forks;
-}
-
 lk_claim_t *lk_hold_claim(const lk_hold_t *hold)
 {
-    return is_inherited(hold) ? NULL : hold->claim;
+    return lk_hold_is_inherited(hold) ? NULL : hold->claim;
+}
+
+static const char *doubt_cause(const lk_claim_t *claim)
+{
+    return claim->trouble != NULL ? claim->trouble
+                                  : "Redis has not confirmed it for restart_grace_ms";
 }
 
 lk_status_t lk_hold_state(const lk_hold_t *hold, lk_time_t now)
@@ -87,81 +79,55 @@ lk_status_t lk_hold_state(const lk_hold_t *hold, lk_time_t now)
     const lk_status_t status = claim != NULL ? lk_claim_check(claim, now) : LK_LOST;
     const char *name = hold->lock->subject.name;
     if (status == LK_UNAVAILABLE)
-        return lk_fail(status,
-                       "\"%.200s\" is in doubt: Redis has been out of reach for restart_grace_ms",
-                       name);
+        return lk_fail(status, "\"%.200s\" is in doubt: %s", name, doubt_cause(claim));
     if (status == LK_OK)
         return status;
     const char *why = "its lease ran out";
-    if (is_inherited(hold))
+    if (lk_hold_is_inherited(hold))
         why = "it belongs to the parent process";
     else if (hold->loss != NULL)
-        why = hold->loss->why;
+        why = hold->loss;
     return lk_fail(status, "\"%.200s\" was lost: %s", name, why);
 }
 
-static void run_notice(lk_task_t *job)
+void lk_hold_deliver(lk_hold_t *hold, size_t index)
 {
-    loss_t *loss = LK_CONTAINER(job, loss_t, job);
-    lk_hold_t *hold = loss->hold;
-    lk_client_t *client = lk_hold_client(hold);
-    const lk_lost_cb on_lost = g_steal_pointer(&hold->on_lost);
-    lk_hold_t *whole = NULL;
-    if (on_lost != NULL &&
-        (hold->whole == NULL || !atomic_exchange(&hold->whole->announced, true))) {
-        whole = hold->whole != NULL ? lk_hold_ref(hold->whole) : NULL;
-        void *user_data = hold->user_data;
-        loss->running = true;
-        loss->runner = pthread_self();
-        (void)lk_hold_state(hold, lk_now());
-        lk_client_unlock(client);
-        on_lost(whole != NULL ? whole : hold, user_data);
-        lk_client_lock(client);
-        loss->running = false;
-        lk_future_resolve(loss->releaser, LK_LOST, loss->why);
-    }
-    lk_client_unlock(client);
-    lk_hold_unref(hold);
-    lk_hold_unref(whole);
-    lk_client_lock(client);
+    ((lk_hold_t *)lk_hold_member(hold, index))->undelivered = false;
+    lk_listener_attach(hold, index);
 }
 
-static void announce_loss(lk_hold_t *hold)
+void lk_holds_wake(lk_engine_t *engine)
 {
-    loss_t *loss = hold->loss;
-    const lk_engine_t *engine = lk_hold_client(hold)->engine;
-    if (loss == NULL || loss->queued || hold->on_lost == NULL || engine == NULL ||
-        engine->callbacks == NULL)
+    LK_LIST_EACH (hook, &engine->hold_waiters)
+        lk_future_resolve(LK_CONTAINER(hook, lk_future_t, hook), LK_OK, NULL);
+}
+
+void lk_hold_set_doubt(lk_hold_t *hold, bool in_doubt)
+{
+    if (hold->in_doubt == in_doubt || hold->loss != NULL)
         return;
-    loss->queued = true;
-    loss->hold = lk_hold_ref(hold);
-    loss->job.run = run_notice;
-    lk_pool_push(engine->callbacks, &loss->job);
-}
-
-void lk_hold_deliver(lk_hold_t *hold, const lk_options_t *options)
-{
-    hold->undelivered = false;
-    hold->on_lost = options->on_lost;
-    hold->user_data = options->user_data;
-    announce_loss(hold);
+    lk_engine_t *engine = lk_hold_client(hold)->engine;
+    hold->in_doubt = in_doubt;
+    lk_report(engine, in_doubt ? LK_EVENT_DOUBT : LK_EVENT_CONFIRMED, hold->lock,
+              in_doubt ? LK_UNAVAILABLE : LK_OK, lk_now() - hold->began_at,
+              in_doubt ? doubt_cause(hold->claim) : NULL);
+    lk_listeners_notify(hold);
+    lk_holds_wake(engine);
 }
 
 static void record_loss(lk_hold_t *hold, const char *why)
 {
-    const size_t size = strlen(why) + 1;
-    hold->loss = g_malloc0(sizeof(loss_t) + size);
-    memcpy(hold->loss->why, why, size);
-    lk_report(lk_hold_client(hold)->engine, LK_EVENT_LOST, hold->lock, LK_LOST,
-              lk_now() - hold->began_at, why);
+    lk_engine_t *engine = lk_hold_client(hold)->engine;
+    hold->loss = g_strdup(why);
+    lk_report(engine, LK_EVENT_LOST, hold->lock, LK_LOST, lk_now() - hold->began_at, why);
+    lk_listeners_notify(hold);
+    lk_holds_wake(engine);
 }
 
 void lk_hold_lose(lk_hold_t *hold, const char *why)
 {
-    if (hold->loss != NULL || hold->muted)
-        return;
-    record_loss(hold, why);
-    announce_loss(hold);
+    if (hold->loss == NULL && !hold->muted)
+        record_loss(hold, why);
 }
 
 static void part_from_claim(lk_hold_t *hold, lk_life_event_kind_t ending, lk_future_t *future)
@@ -169,12 +135,15 @@ static void part_from_claim(lk_hold_t *hold, lk_life_event_kind_t ending, lk_fut
     lk_claim_t *claim = g_steal_pointer(&hold->claim);
     claim->hold = NULL;
     lk_claim_engine(claim)->hold_count--;
+    if (hold->in_doubt)
+        lk_holds_wake(lk_claim_engine(claim));
     lk_line_on_release(claim, ending, future);
 }
 
 void lk_hold_mute(lk_hold_t *hold)
 {
     hold->muted = true;
+    lk_listeners_detach(hold);
     lk_report(lk_hold_client(hold)->engine, LK_EVENT_RELEASE, hold->lock, LK_OK,
               lk_now() - hold->began_at, NULL);
 }
@@ -185,26 +154,12 @@ void lk_hold_abandon(lk_hold_t *hold)
         part_from_claim(hold, LK_LIFE_FORGET, NULL);
 }
 
-static void answer_lost(lk_hold_t *hold, lk_future_t *future, lk_time_t now)
-{
-    loss_t *loss = is_inherited(hold) ? NULL : hold->loss;
-    if (future == NULL)
-        return;
-    if (loss != NULL && loss->running && !pthread_equal(loss->runner, pthread_self())) {
-        lk_future_park(future, &loss->releaser);
-        lk_future_limit(future, lk_after_ms(now, NOTICE_COURTESY_MS), LK_LOST, loss->why);
-    } else {
-        lk_future_resolve(future, LK_LOST, lk_last_error());
-    }
-}
-
 void lk_hold_end(lk_hold_t *hold, lk_future_t *future)
 {
     const lk_time_t now = lk_now();
     lk_client_t *client = lk_hold_client(hold);
     const bool lost = lk_hold_state(hold, now) == LK_LOST;
-    hold->on_lost = NULL;
-    hold->whole = NULL;
+    lk_listeners_detach(hold);
     if (lk_hold_claim(hold) != NULL) {
         if (lost && hold->loss == NULL)
             record_loss(hold, "its lease ran out");
@@ -213,7 +168,7 @@ void lk_hold_end(lk_hold_t *hold, lk_future_t *future)
         part_from_claim(hold, LK_LIFE_LEAVE, lost ? NULL : future);
     }
     if (lost)
-        answer_lost(hold, future, now);
+        lk_future_resolve(future, LK_LOST, lk_last_error());
     else if (future != NULL && !future->resolved)
         lk_future_limit(future, lk_after_ms(now, client->settings.timeout_ms), LK_UNAVAILABLE,
                         "Redis did not confirm the release in time; the library goes on trying");
@@ -241,6 +196,43 @@ lk_status_t lk_hold_check(const lk_hold_t *hold)
     return worst;
 }
 
+/* Returns at once unless the member is in doubt. */
+static void await_change(const lk_hold_t *member, lk_time_t until)
+{
+    lk_client_t *client = lk_hold_client(member);
+    lk_client_lock(client);
+    const lk_time_t now = lk_now();
+    if (lk_hold_state(member, now) != LK_UNAVAILABLE) {
+        lk_client_unlock(client);
+        return;
+    }
+    /* The doubt may be so new that its timer has not fired. Were it to end before that, no change
+     * would be seen, and nothing would wake this thread. */
+    lk_doubt_track(member->claim, now);
+    lk_future_t change = {.client = client};
+    lk_list_append(&client->engine->hold_waiters, &change.hook);
+    lk_future_limit(&change, MIN(until, member->claim->life.valid_until), LK_OK, NULL);
+    lk_future_await(&change);
+}
+
+lk_status_t lk_hold_await(const lk_hold_t *hold, int64_t wait_ms)
+{
+    lk_status_t status = lk_hold_check(hold);
+    if (status != LK_UNAVAILABLE)
+        return status;
+    const lk_time_t give_up_at = lk_after_ms(lk_now(), wait_ms);
+    const size_t count = lk_hold_size(hold);
+    lk_hold_t *kept = lk_hold_ref((lk_hold_t *)hold);
+    for (lk_time_t now = lk_now(); status == LK_UNAVAILABLE && now < give_up_at; now = lk_now()) {
+        const lk_time_t until = count > 1 ? lk_after_ms(now, MEMBERS_RECHECK_MS) : LK_NEVER;
+        for (size_t i = 0; i < count && lk_now() < MIN(until, give_up_at); i++)
+            await_change(lk_hold_member(hold, i), MIN(until, give_up_at));
+        status = lk_hold_check(hold);
+    }
+    lk_hold_unref(kept);
+    return status;
+}
+
 uint64_t lk_hold_token(const lk_hold_t *hold)
 {
     return hold != NULL ? lk_hold_member(hold, 0)->token : 0;
@@ -259,28 +251,4 @@ int64_t lk_hold_remaining_ms(const lk_hold_t *hold)
     }
     const lk_time_t left = until - lk_now();
     return MAX(left, 0) / LK_MILLISECOND;
-}
-
-void lk_hold_join_whole(lk_hold_t *member, lk_hold_t *whole)
-{
-    lk_client_lock(lk_hold_client(member));
-    if (member->on_lost == NULL) {
-        member->whole = whole;
-        member->on_lost = whole->on_lost;
-        member->user_data = whole->user_data;
-        announce_loss(member);
-    }
-    lk_client_unlock(lk_hold_client(member));
-}
-
-bool lk_hold_leave_whole(lk_hold_t *member, const lk_hold_t *whole)
-{
-    lk_client_lock(lk_hold_client(member));
-    const bool announced_for_it = member->whole == whole;
-    if (announced_for_it) {
-        member->whole = NULL;
-        member->on_lost = NULL;
-    }
-    lk_client_unlock(lk_hold_client(member));
-    return announced_for_it;
 }

@@ -177,23 +177,6 @@ static lk_status_t count_down(entry_t *entry, lk_hold_t **ended)
     return status;
 }
 
-/* The member's loss is announced for another of the thread's multi-locks, if one wants that. */
-static void pass_notice_on(lk_hold_t *member)
-{
-    GHashTableIter names;
-    g_hash_table_iter_init(&names, self.entries);
-    for (void *newest = NULL; g_hash_table_iter_next(&names, &newest, NULL);) {
-        for (const entry_t *entry = newest; entry != NULL; entry = entry->older) {
-            lk_hold_t *whole = entry->hold;
-            if (entry->lock->group == NULL || whole->on_lost == NULL)
-                continue;
-            for (size_t i = 0; i < lk_hold_size(whole); i++)
-                if (whole->members[i] == member)
-                    lk_hold_join_whole(member, whole);
-        }
-    }
-}
-
 /* Unlocks, in one batch, the members that a multi-lock's hold has, and frees it. */
 static lk_status_t unlock_members(lk_hold_t *whole, lk_time_t give_up_at)
 {
@@ -206,8 +189,9 @@ static lk_status_t unlock_members(lk_hold_t *whole, lk_time_t give_up_at)
         if (member == NULL)
             continue;
         entry_t *entry = entry_for(group->members[i].lock, member);
-        if (lk_hold_leave_whole(member, whole) && entry != NULL && entry->count > 1)
-            pass_notice_on(member);
+        lk_client_lock(lk_hold_client(member));
+        lk_listener_detach(whole, group->members[i].listed_at);
+        lk_client_unlock(lk_hold_client(member));
         /* With no entry it has been unlocked singly, or its client has been closed. */
         const lk_status_t own =
             entry != NULL ? count_down(entry, &ended[count]) : lk_hold_check(member);
@@ -215,8 +199,11 @@ static lk_status_t unlock_members(lk_hold_t *whole, lk_time_t give_up_at)
         status = status == LK_OK ? own : status;
     }
     const lk_status_t released = lk_release_all(ended, count, give_up_at);
-    for (size_t i = 0; i < count; i++)
+    lk_listener_await(whole);
+    for (size_t i = 0; i < count; i++) {
+        lk_listener_await(ended[i]);
         lk_hold_unref(ended[i]);
+    }
     lk_hold_unref(whole);
     return released != LK_OK ? released : status;
 }
@@ -225,9 +212,7 @@ static lk_status_t unlock_members(lk_hold_t *whole, lk_time_t give_up_at)
 static lk_status_t lock_group(lk_lock_t *lock, const lk_terms_t *terms)
 {
     const lk_group_t *group = lock->group;
-    lk_hold_t *whole = lk_hold_new_whole(lock);
-    whole->on_lost = terms->options.on_lost;
-    whole->user_data = terms->options.user_data;
+    lk_hold_t *whole = lk_hold_new_whole(lock, &terms->options);
     lk_tickets_t *tickets = g_new0(lk_tickets_t, group->count);
     bool *fresh = g_new0(bool, group->count);
     lk_status_t status = LK_OK;
@@ -247,10 +232,13 @@ static lk_status_t lock_group(lk_lock_t *lock, const lk_terms_t *terms)
         const struct lk_member *member = &group->members[i];
         lk_hold_t *hold = whole->members[member->listed_at];
         g_free(tickets[i].items);
-        if (status == LK_OK && fresh[i])
+        if (status == LK_OK && fresh[i]) {
             add_entry(member->lock, lk_hold_ref(hold));
-        else if (status == LK_OK && whole->on_lost != NULL)
-            lk_hold_join_whole(hold, whole);
+        } else if (status == LK_OK) {
+            lk_client_lock(lk_hold_client(hold));
+            lk_listener_attach(whole, member->listed_at);
+            lk_client_unlock(lk_hold_client(hold));
+        }
     }
     g_free(tickets);
     g_free(fresh);

@@ -66,6 +66,7 @@ lk_status_t lk_release(lk_hold_t *hold)
     if (hold == NULL)
         return lk_fail(LK_INVALID, "the hold is NULL");
     const lk_status_t status = lk_release_all(parts_of(&hold), lk_hold_size(hold), LK_NEVER);
+    lk_listener_await(hold);
     lk_hold_unref(hold);
     return status;
 }
@@ -89,6 +90,7 @@ static void on_part_released(lk_future_t *future)
     lk_future_t *gravest = &release->parts[0].future;
     for (size_t i = 1; i < lk_hold_size(release->hold); i++)
         merge_result(gravest, &release->parts[i].future);
+    lk_listener_await(release->hold);
     release->done(lk_future_take(gravest), NULL, release->user_data);
     lk_hold_unref(release->hold);
     g_free(release);

@@ -89,6 +89,7 @@ lk_status_t lk_detach(lk_hold_t *hold, int64_t keep_ms, char receipt[LK_RECEIPT_
         lk_hold_end(hold, NULL);
     }
     lk_client_unlock(client);
+    lk_listener_await(hold);
     lk_hold_unref(hold);
     return status;
 }

@@ -1,6 +1,7 @@
 #include "core/hold/type.h"
 
 #include "core/client/call.h"
+#include "core/client/sized.h"
 
 #include <string.h>
 
@@ -86,9 +87,6 @@ static lk_status_t copy_downgrade(lk_type_t *type, const lk_type_def_t *def)
 
 static lk_status_t check_definition(const lk_type_def_t *def)
 {
-    if (def == NULL || def->size < sizeof *def)
-        return lk_fail(LK_INVALID, "the definition is NULL or its size is not set; start from "
-                                   "LK_TYPE_DEF_INIT");
     if (!is_good_name(def->name))
         return lk_fail(LK_INVALID, "a type's name has 1 to %d bytes", LK_TYPE_NAME_MAX);
     if (def->capacity > LK_PERMITS_MAX)
@@ -182,10 +180,15 @@ lk_status_t lk_type_register(lk_client_t *client, const lk_type_def_t *def, cons
     if (out == NULL)
         return lk_fail(LK_INVALID, "out is NULL");
     *out = NULL;
+    lk_type_def_t copy;
+    if (def == NULL ||
+        !lk_copy_sized(&copy, sizeof copy, def, LK_END_OF(lk_type_def_t, pass_locally)))
+        return lk_fail(LK_INVALID, "the definition is NULL or its size is not set; start from "
+                                   "LK_TYPE_DEF_INIT");
     lk_engine_t *engine = lk_client_enter(client, LK_CLIENT_OPEN);
     if (engine == NULL)
         return lk_thread_error()->status;
-    const lk_type_t *type = intern(client, def);
+    const lk_type_t *type = intern(client, &copy);
     lk_status_t status = type == NULL ? LK_INVALID
                                       : engine->store->methods->admits(engine->store, &type->kind,
                                                                        lk_thread_error());

@@ -54,6 +54,7 @@ static attempt_t *attempt_new(lk_hold_t *whole, const lk_terms_t *terms, lk_done
     lk_terms_keep(&attempt->terms);
     attempt->part_terms = attempt->terms;
     attempt->part_terms.options.on_lost = NULL;
+    attempt->part_terms.options.on_doubt = NULL;
     for (size_t i = 0; i < group->count; i++) {
         const struct lk_member *member = &group->members[i];
         if (whole->members[member->listed_at] != NULL)
@@ -175,8 +176,7 @@ static bool deliver(attempt_t *attempt)
         locked = lk_client_switch(locked, lk_hold_client(hold));
         if (options->lease_ms > 0 && !at_once)
             restart_limit(hold, now);
-        hold->whole = options->on_lost != NULL ? whole : NULL;
-        lk_hold_deliver(hold, options);
+        lk_hold_deliver(whole, attempt->parts[i].listed_at);
         intact &= lk_hold_claim(hold) != NULL;
     }
     lk_client_switch(locked, NULL);
@@ -307,7 +307,7 @@ static void on_part_done(lk_future_t *future)
 
 lk_status_t lk_group_acquire_async(lk_lock_t *lock, const lk_terms_t *terms, lk_done_cb done)
 {
-    attempt_t *attempt = attempt_new(lk_hold_new_whole(lock), terms, done);
+    attempt_t *attempt = attempt_new(lk_hold_new_whole(lock, &terms->options), terms, done);
     for (size_t i = 0; i < attempt->count; i++)
         attempt->parts[i].request.future.then = on_part_done;
     start_round_async(attempt);

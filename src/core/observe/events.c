@@ -2,6 +2,7 @@
 
 #include "core/hold/handle.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 /* Waking a thread for each lock and unlock would cost a fifth of their round trips. */
@@ -35,6 +36,9 @@ const char *lk_event_name(lk_event_kind_t kind)
         [LK_EVENT_DISCONNECTED] = "disconnected",
         [LK_EVENT_RECONNECTED] = "reconnected",
         [LK_EVENT_DROPPED] = "dropped",
+        [LK_EVENT_DOUBT] = "doubt",
+        [LK_EVENT_CONFIRMED] = "confirmed",
+        [LK_EVENT_GRACE_DIFFERS] = "grace_differs",
     };
     return (size_t)kind < G_N_ELEMENTS(names) ? names[kind] : "unknown";
 }
@@ -136,6 +140,7 @@ void lk_report(lk_engine_t *engine, lk_event_kind_t kind, const lk_lock_t *lock,
         add_sample(&counters->holds, elapsed);
     }
     counters->losses += kind == LK_EVENT_LOST;
+    counters->doubts += kind == LK_EVENT_DOUBT;
     counters->failed_renewals += kind == LK_EVENT_RENEW_FAILED;
     if (is_observed(engine))
         queue_event(engine, (lk_event_t){kind, status, lock->subject.name, lock->type->kind.name,
@@ -153,4 +158,16 @@ void lk_events_on_connection(void *owner, const char *address, const lk_error_t 
                                          error->message});
     else
         queue_event(engine, (lk_event_t){LK_EVENT_RECONNECTED, LK_OK, address, "", 0, ""});
+}
+
+void lk_events_on_grace_differs(void *owner, const char *address, int64_t other_grace_ms)
+{
+    lk_engine_t *engine = owner;
+    if (!is_observed(engine))
+        return;
+    g_autofree char *message =
+        g_strdup_printf("another client of %s has restart_grace_ms=%" PRId64
+                        ", and this one has %" PRId64 "; give them all the same",
+                        address, other_grace_ms, engine->client->settings.restart_grace_ms);
+    queue_event(engine, (lk_event_t){LK_EVENT_GRACE_DIFFERS, LK_MISMATCH, address, "", 0, message});
 }

@@ -19,6 +19,7 @@ typedef struct lk_histogram {
 typedef struct lk_counters {
     uint64_t acquires[LK_STATUS_COUNT];
     uint64_t losses;
+    uint64_t doubts;
     uint64_t failed_renewals;
     lk_histogram_t waits;
     lk_histogram_t holds;
@@ -33,5 +34,6 @@ void lk_events_flush(lk_engine_t *engine);
 
 /* For the store, whose owner is the engine. */
 void lk_events_on_connection(void *owner, const char *address, const lk_error_t *error);
+void lk_events_on_grace_differs(void *owner, const char *address, int64_t other_grace_ms);
 
 #endif

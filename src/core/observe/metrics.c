@@ -30,6 +30,7 @@ static void add_counters(lk_counters_t *sum, const lk_counters_t *part)
     for (size_t i = 0; i < LK_STATUS_COUNT; i++)
         sum->acquires[i] += part->acquires[i];
     sum->losses += part->losses;
+    sum->doubts += part->doubts;
     sum->failed_renewals += part->failed_renewals;
     add_histogram(&sum->waits, &part->waits);
     add_histogram(&sum->holds, &part->holds);
@@ -137,6 +138,8 @@ char *lk_metrics(lk_client_t *client)
                  "Waits that ran out while somebody else held the lock.");
     put_counters(out, all, offsetof(lk_counters_t, losses), "latchkey_losses_total",
                  "Holds that ended before their release.");
+    put_counters(out, all, offsetof(lk_counters_t, doubts), "latchkey_doubts_total",
+                 "Times that a hold fell into doubt.");
     put_counters(out, all, offsetof(lk_counters_t, failed_renewals),
                  "latchkey_failed_renewals_total", "Renewals that failed and were tried again.");
     put_histograms(out, all, offsetof(lk_counters_t, waits), "latchkey_wait_seconds",

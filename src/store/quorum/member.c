@@ -113,6 +113,12 @@ static void on_connection(void *owner, const char *address, const lk_error_t *er
     quorum->setup.events->connection(quorum->setup.owner, address, error);
 }
 
+static void on_grace_differs(void *owner, const char *address, int64_t other_grace_ms)
+{
+    const lk_quorum_t *quorum = ((lk_member_t *)owner)->quorum;
+    quorum->setup.events->grace_differs(quorum->setup.owner, address, other_grace_ms);
+}
+
 void lk_member_init(lk_quorum_t *quorum, size_t index, const lk_format_t *format)
 {
     static const lk_store_events_t events = {
@@ -121,6 +127,7 @@ void lk_member_init(lk_quorum_t *quorum, size_t index, const lk_format_t *format
         .contact_replaced = on_contact_replaced,
         .reply_due = on_reply_due,
         .connection = on_connection,
+        .grace_differs = on_grace_differs,
     };
     lk_member_t *member = &quorum->members[index];
     *member = (lk_member_t){.quorum = quorum, .settings = *quorum->setup.settings};

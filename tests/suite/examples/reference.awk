@@ -38,7 +38,7 @@ FNR == 1 {
     next
 }
 
-/^#(if|else|endif|include|define (LATCHKEY_|LK_API|LK_MUST_CHECK))/ {
+/^#(if|else|endif|include|define (LATCHKEY_|LK_API|LK_MUST_CHECK|LK_APPENDED))/ {
     next
 }
 
@@ -60,6 +60,7 @@ in_comment || (code == "" && /^\/\*/) {
     if (gap && code != "")
         code = code "\n"
     gap = 0
+    sub(/LK_APPENDED /, "")
     # Continuation lines move left by as much as the first one does.
     if (/^[^ ]/)
         shift = match($0, /^LK_API (LK_MUST_CHECK )?/) ? RLENGTH : 0

@@ -73,6 +73,7 @@ TEST_F(Custom, BadDefinitionIsRefusedWithItsCause)
         {refusal(table, [](Def &def) { def.mode_count = LK_MODES_MAX + 1; }), "1 to 16 modes"},
         {refusal(table, [](Def &def) { def.name = ""; }), "type's name"},
         {refusal(table, [](Def &def) { def.size = 0; }), "LK_TYPE_DEF_INIT"},
+        {refusal(table, [](Def &def) { def.size = offsetof(Def, pass_locally); }), "size"},
         {refusal(table, [](Def &def) { def.rule = "return true"; }), "either"},
         {refusal(table, [](Def &def) { def.downgrade_from = "IX"; }), "no downgrade"},
         {refusal(table, [](Def &def) { def.downgrade_to = "Y"; }), "two modes"},
