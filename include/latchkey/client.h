@@ -28,7 +28,7 @@ typedef struct lk_setting_description {
 LK_API bool lk_setting_info(size_t index, lk_setting_info_t *out);
 
 /* Connects and checks that the server can keep locks safely. Blocks for up to `timeout_ms`, and
- * then for what is left of `restart_grace_ms` if the server has only just started. With
+ * then for what is left of the server's grace, if it has only just started or been promoted. With
  * `lazy_connect` it does no I/O.
  * LK_INVALID, LK_UNAVAILABLE, LK_DENIED or LK_UNSUPPORTED on failure. */
 LK_API LK_MUST_CHECK lk_status_t lk_connect(const char *url, lk_client_t **out);

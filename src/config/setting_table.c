@@ -95,7 +95,7 @@ static const setting_t table[] = {
     NUMBER(spin_us, 100, 0, 10000,
            "How long a lone caller polls for its reply before it sleeps, while replies come that "
            "quickly. 0 never polls."),
-    NUMBER_OR("0", 0, restart_grace_ms, 2000, 100, HOUR_MS,
+    NUMBER_OR("0", 0, restart_grace_ms, 2000, 100, LK_GRACE_MAX_MS,
               "How long a restarted server grants nothing, so that holders can put their claims "
               "back. 0 turns restart recovery off."),
     NUMBER_OR("auto", LK_ACKS_AUTO, replica_acks, auto, 0, 1000,

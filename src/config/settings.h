@@ -9,6 +9,8 @@
 #define LK_HOST_SIZE 256
 #define LK_ACKS_AUTO (-1)
 
+#define LK_GRACE_MAX_MS 3600000
+
 typedef struct lk_address {
     char host[LK_HOST_SIZE]; /* a name, an IP address with no brackets, or a socket's path */
     uint16_t port;           /* 0 for a Unix socket */

@@ -239,6 +239,7 @@ typedef void (*lk_answer_cb)(void *owner, const lk_answer_t *answer);
 typedef struct lk_pending {
     lk_answer_cb done;
     void *owner;
+    bool postponed; /* the server has told it to ask again later, as it does in a grace */
 } lk_pending_t;
 
 #endif

@@ -199,6 +199,7 @@ static void step(lk_claim_t *claim, lk_life_event_t event, const char *why_lost)
     lk_life_t *life = &claim->life;
     const lk_time_t now = lk_now();
     event.capabilities = store->capabilities;
+    event.brief = lk_brevity_expected(&engine->brevity, claim->lock->name_hash);
     event.sure_until = claim->contact != NULL ? claim->contact->sure_until : 0;
     unsigned actions = lk_life_step(life, &event, now);
     if ((actions & LK_DO_WATCH) != 0 &&

@@ -81,14 +81,16 @@ static unsigned on_granted(lk_life_t *life, const lk_life_event_t *event, lk_tim
     return 0;
 }
 
-/* A grant moves no deadline, so the waiter runs on the lease of its place until that is raised. A
- * limited hold has to set its own deadline first. */
+/* A grant moves no deadline, so a waiter that takes the message's word for it runs on the short
+ * lease of its place until that is raised, and a stall of Redis just then costs it the lock. That
+ * is worth a round trip saved only if the hold is brief. Any other waiter asks first, which
+ * confirms its full lease or sets its limit. */
 static unsigned on_grant_message(lk_life_t *life, const lk_life_event_t *event, uint32_t reaps,
                                  lk_time_t now)
 {
     const lk_time_t room_to_raise = place_ms(life) * LK_MILLISECOND / 3;
-    if (reaps != life->reaps || life->limit_ms > 0 || now + room_to_raise >= life->valid_until ||
-        now >= event->sure_until) {
+    if (!event->brief || reaps != life->reaps || life->limit_ms > 0 ||
+        now + room_to_raise >= life->valid_until || now >= event->sure_until) {
         prompt(life, now);
         return 0;
     }

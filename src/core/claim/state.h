@@ -61,6 +61,7 @@ typedef struct lk_life_event {
     lk_life_event_kind_t kind;
     unsigned capabilities; /* the store's */
     lk_time_t sure_until;  /* of the contact that the claim rests on */
+    bool brief;            /* a hold on this name is likely to be brief */
     const lk_answer_t *answer;
     const lk_notice_t *notice;
     lk_time_t due;

@@ -221,12 +221,30 @@ lk_time_t lk_line_give_up_at(const lk_request_t *request)
     return MAX(request->terms->wait_until, answer_by + GIVE_UP_SLACK);
 }
 
+/* What the claim last heard is out of date, and the server will say no more until its grace is
+ * over. In a format without a queue, "later" only means that it is somebody else's turn. */
+static bool awaits_grace(const lk_claim_t *claim)
+{
+    const bool queues = (lk_claim_engine(claim)->store->capabilities & LK_CAN_QUEUE) != 0;
+    return (claim->contact != NULL && claim->contact->replaced) ||
+           (queues && claim->op != NULL && claim->op->postponed);
+}
+
+static const char *outage_cause(const lk_claim_t *claim)
+{
+    if (claim->trouble != NULL)
+        return claim->trouble;
+    return awaits_grace(claim) ? "Redis has restarted or failed over, and admits nobody yet"
+                               : "Redis did not answer in time";
+}
+
 static bool is_busy(const lk_claim_t *claim, lk_time_t now)
 {
     const lk_contact_t *contact = claim->contact;
     if (contact == NULL || !contact->reachable || now >= contact->sure_until)
         return false;
-    return claim->life.phase == LK_PHASE_HELD || lk_life_is_blocked(&claim->life);
+    return claim->life.phase == LK_PHASE_HELD ||
+           (lk_life_is_blocked(&claim->life) && !awaits_grace(claim));
 }
 
 /* Ends a request whose wait is over, if it is known why or too late to find out. */
@@ -239,8 +257,7 @@ static void judge(lk_request_t *request, bool just_failed, lk_time_t now)
         finish(engine, request, LK_TIMEOUT,
                claim->life.latch ? "the latch is still closed" : "somebody else holds it", now);
     else if (now >= give_up_at || (just_failed && now >= request->terms->wait_until))
-        finish(engine, request, LK_UNAVAILABLE,
-               claim->trouble != NULL ? claim->trouble : "Redis did not answer in time", now);
+        finish(engine, request, LK_UNAVAILABLE, outage_cause(claim), now);
     else
         lk_timer_start(engine->loop, &request->future.timer, give_up_at);
 }

@@ -3,6 +3,7 @@
 #ifndef LK_CORE_CLIENT_CLIENT_H
 #define LK_CORE_CLIENT_CLIENT_H
 
+#include "core/claim/brevity.h"
 #include "os/fork.h"
 #include "os/pool.h"
 #include "store/store.h"
@@ -27,6 +28,7 @@ typedef struct lk_engine {
     GHashTable *lines;   /* the set of claims that threads share, found by type and name */
     GHashTable *latches; /* the set of claims that wait for a latch */
     size_t hold_count;
+    lk_brevity_t brevity;
     lk_list_t drainers; /* futures that wait for the last claim to go */
     lk_list_t calls;
     lk_list_t hold_waiters; /* futures that wait for a guarded write, or doubt, to end */

@@ -165,6 +165,8 @@ void lk_hold_end(lk_hold_t *hold, lk_future_t *future)
             record_loss(hold, "its lease ran out");
         lk_report(client->engine, LK_EVENT_RELEASE, hold->lock, lost ? LK_LOST : LK_OK,
                   now - hold->began_at, NULL);
+        if (!hold->undelivered)
+            lk_brevity_note(&client->engine->brevity, hold->lock->name_hash, now - hold->began_at);
         part_from_claim(hold, LK_LIFE_LEAVE, lost ? NULL : future);
     }
     if (lost)

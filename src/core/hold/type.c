@@ -1,6 +1,6 @@
 #include "core/hold/type.h"
 
-#include "core/client/call.h"
+#include "core/client/hello.h"
 #include "core/client/sized.h"
 
 #include <string.h>
@@ -192,12 +192,11 @@ lk_status_t lk_type_register(lk_client_t *client, const lk_type_def_t *def, cons
     lk_status_t status = type == NULL ? LK_INVALID
                                       : engine->store->methods->admits(engine->store, &type->kind,
                                                                        lk_thread_error());
-    if (status == LK_OK && type->kind.rule != NULL) {
-        lk_call_t call;
-        status = lk_call(engine, &call, &(lk_op_t){LK_OP_HELLO, .subject.type = &type->kind});
-    } else {
-        lk_client_unlock(client);
-    }
+    lk_client_ref(client); /* in case another thread closes it meanwhile */
+    lk_client_unlock(client);
+    if (status == LK_OK && type->kind.rule != NULL)
+        status = lk_hello(client, &type->kind);
+    lk_client_unref(client);
     if (status != LK_OK && status != LK_UNAVAILABLE)
         return status;
     *out = type;

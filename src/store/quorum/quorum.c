@@ -64,7 +64,7 @@ static lk_pending_t *submit(lk_store_t *store, const lk_op_t *op, lk_answer_cb d
 {
     lk_quorum_t *quorum = LK_CONTAINER(store, lk_quorum_t, store);
     lk_quorum_op_t *request = copy_op(op);
-    request->pending = (lk_pending_t){done, owner};
+    request->pending = (lk_pending_t){done, owner, false};
     if (op->deadline == 0)
         request->op.deadline = lk_after_ms(lk_now(), quorum->setup.settings->timeout_ms);
     lk_list_append(&quorum->inbox, &request->hook);

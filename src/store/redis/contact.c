@@ -87,7 +87,7 @@ static void ping(entry_t *entry)
     lk_redis_t *redis = entry->shard->redis;
     lk_op_t *op =
         lk_redis_pack(redis, &(struct lk_op){LK_OP_HELLO, .subject.type = entry->library->kind});
-    op->pending = (lk_pending_t){on_pong, entry};
+    op->pending = (lk_pending_t){on_pong, entry, false};
     op->pinned_to = entry->shard->node;
     entry->pinging = true;
     lk_redis_start(op);

@@ -92,7 +92,8 @@ static void on_failure(lk_op_t *op, const lk_wire_result_t *result, lk_answer_t 
     lk_explain_result(&error, op, result, &answer);
     answer.outcome = LK_FAILED;
     answer.error = &error;
-    if (result->code == LK_CODE_LATER)
+    op->pending.postponed = result->code == LK_CODE_LATER;
+    if (op->pending.postponed)
         lk_redis_pause(op, result->wait_ms, &error);
     else
         lk_redis_answer(op, &answer);

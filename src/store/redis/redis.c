@@ -292,7 +292,7 @@ static lk_pending_t *submit(lk_store_t *store, const struct lk_op *op, lk_answer
                             void *owner)
 {
     lk_op_t *packed = lk_redis_pack(LK_CONTAINER(store, lk_redis_t, store), op);
-    packed->pending = (lk_pending_t){done, owner};
+    packed->pending = (lk_pending_t){done, owner, false};
     lk_redis_start(packed);
     return &packed->pending;
 }

@@ -37,8 +37,13 @@ TEST_F(Waiting, ClientsAreServedInOrderOfArrivalWithOneMessageEach)
     EXPECT_LE(server.calls("spublish"), count);
 }
 
-TEST_F(Waiting, HandOffNeedsNoRoundTripOfTheWaiters)
+TEST_F(Waiting, HandOffOfBriefHoldsNeedsNoRoundTripOfTheWaiters)
 {
+    for (int streak = 0; streak < 3;) {
+        const Stopwatch cycle;
+        EXPECT_OK(probe(remote_lock));
+        streak = cycle.ms() < 19 ? streak + 1 : 0;
+    }
     Hold hold(lock);
     Pending waiter(remote_lock);
     ASSERT_TRUE(await_listeners(server, 2));
@@ -53,14 +58,22 @@ TEST_F(Waiting, HandOffNeedsNoRoundTripOfTheWaiters)
     EXPECT_OK(waiter.status());
 }
 
-TEST_F(Waiting, HandedOverHoldGetsItsFullLease)
+TEST_F(Waiting, AnyOtherHoldHasItsFullLeaseAtOnceAndSoOutlastsAStall)
 {
     Hold hold(lock);
-    Pending waiter(rival_lock);
-    ASSERT_TRUE(await_claims(server, 2));
+    int64_t remaining_ms = 0;
+    Task waiter([&] {
+        Hold handed(remote_lock);
+        test_proxy_blackhole(proxy, TEST_BOTH);
+        remaining_ms = lk_hold_remaining_ms(handed);
+        test_sleep_ms(place_lease_ms);
+        heal();
+        return lk_hold_check(handed);
+    });
+    ASSERT_TRUE(await_listeners(server, 2));
     EXPECT_OK(hold.release());
-    ASSERT_OK(waiter.status());
-    EXPECT_TRUE(eventually([&] { return lk_hold_remaining_ms(waiter.hold()) > 20000; }));
+    EXPECT_OK(waiter.join());
+    EXPECT_GT(remaining_ms, 20000);
 }
 
 TEST_F(Waiting, BusyThreadsOfOneClientDoNotStarveAnother)

@@ -126,6 +126,9 @@ TEST(ClaimLife, GrantMessageThatFailsAConditionOnlyPromptsAQuestion)
     };
     Life in_doubt = waiting();
     in_doubt.sure_until = 10 * ms;
+    Life lengthy = waiting();
+    lengthy.brief = false;
+    EXPECT_TRUE(only_asks(lengthy, grant_of(ticket), 10 * ms));
     EXPECT_TRUE(only_asks(in_doubt, grant_of(ticket), 10 * ms));
     EXPECT_TRUE(only_asks(waiting(), grant_of(ticket, 1), 10 * ms)) << "something was reaped";
     EXPECT_TRUE(only_asks(waiting(), grant_of(ticket), 1968 * ms)) << "no room to raise it";

@@ -25,6 +25,7 @@ struct Life : lk_life_t {
     {
         event.capabilities = capabilities;
         event.sure_until = sure_until;
+        event.brief = brief;
         const unsigned actions = lk_life_step(this, &event, now);
         if ((actions & LK_DO_SEND) != 0) {
             request = lk_life_request(this, now);
@@ -74,6 +75,7 @@ struct Life : lk_life_t {
 
     unsigned capabilities = LK_CAN_QUEUE | LK_CAN_WAKE;
     lk_time_t sure_until = LK_NEVER;
+    bool brief = true;
     lk_status_t failure = LK_UNAVAILABLE;
     lk_op_t request = {}; // the last
     lk_time_t sent_at = 0;

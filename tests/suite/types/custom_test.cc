@@ -105,6 +105,15 @@ TEST_F(Custom, BadHandleOrWeightIsRefusedWithItsCause)
     EXPECT_EQ(server.integer("DBSIZE"), 0);
 }
 
+TEST_F(Custom, RegisteringARuleWaitsOutItsLibrarysGrace)
+{
+    Server fresh;
+    Client lazy(fresh.url("lazy_connect=true&restart_grace_ms=1500&timeout_ms=10000"));
+    const Stopwatch registering;
+    registered(lazy, range_def());
+    EXPECT_GT(registering.ms(), 1400);
+}
+
 TEST_F(Custom, RuleThatThrowsQueuesNothingAndSparesItsBatch)
 {
     Lock bad = claim(range, "write", "everything");
