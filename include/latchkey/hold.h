@@ -47,6 +47,10 @@ LK_API uint64_t lk_hold_token(const lk_hold_t *hold);
 /* How long the hold stays valid with no further renewal; 0 once lost. */
 LK_API int64_t lk_hold_remaining_ms(const lk_hold_t *hold);
 
+/* How long lk_hold_check() gives LK_OK if Redis says nothing more; 0 in doubt or once lost. It is a
+ * deadline to hand to a process or a device that cannot check the hold for itself. */
+LK_API int64_t lk_hold_certain_ms(const lk_hold_t *hold);
+
 /* A multi-lock's members in the order first listed, NULL past the last. Any other hold is its own
  * only member. */
 LK_API const lk_hold_t *lk_hold_member(const lk_hold_t *hold, size_t index);

@@ -1,6 +1,6 @@
 #include "cli/run/descendants.h"
 
-#include <glib.h>
+#include <errno.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,6 +10,7 @@
 typedef struct process {
     pid_t pid;
     pid_t group;
+    char state;
 } process_t;
 
 /* The line is "pid (name) state parent group ...", and the name may hold anything. */
@@ -23,6 +24,7 @@ static bool read_process(const char *number, process_t *process, pid_t *parent)
     if (rest == NULL || strlen(rest) < strlen(") S "))
         return false;
     process->pid = (pid_t)strtol(line, NULL, 10);
+    process->state = rest[strlen(") ")];
     *parent = (pid_t)strtol(rest + strlen(") S "), &rest, 10);
     process->group = (pid_t)strtol(rest, NULL, 10);
     return true;
@@ -49,22 +51,69 @@ static GHashTable *read_families(void)
     return families;
 }
 
-bool cli_signal_descendants(int number, cli_side_t side, pid_t group)
+/* An array of process_t, each parent before its children. */
+static GArray *find_descendants(void)
 {
     g_autoptr(GHashTable) families = read_families();
-    g_autoptr(GArray) found = g_array_new(FALSE, FALSE, sizeof(process_t));
+    GArray *found = g_array_new(FALSE, FALSE, sizeof(process_t));
     g_array_append_vals(found, &(process_t){.pid = getpid()}, 1);
+    for (guint i = 0; i < found->len; i++) {
+        const void *parent = GINT_TO_POINTER(g_array_index(found, process_t, i).pid);
+        const GArray *family = g_hash_table_lookup(families, parent);
+        if (family != NULL)
+            g_array_append_vals(found, family->data, family->len);
+        g_hash_table_remove(families, parent);
+    }
+    return g_array_remove_index(found, 0);
+}
+
+bool cli_signal_descendants(int number, cli_side_t side, pid_t group)
+{
+    g_autoptr(GArray) found = find_descendants();
     bool any = false;
     for (guint i = 0; i < found->len; i++) {
         const process_t process = g_array_index(found, process_t, i);
-        if (i > 0 && (process.group == group) == (side == CLI_INSIDE))
+        if ((process.group == group) == (side == CLI_INSIDE))
             any |= kill(process.pid, number) == 0;
-        const GArray *family = g_hash_table_lookup(families, GINT_TO_POINTER(process.pid));
-        if (family != NULL)
-            g_array_append_vals(found, family->data, family->len);
-        g_hash_table_remove(families, GINT_TO_POINTER(process.pid));
     }
     return any;
+}
+
+/* One may fork between being found and being stopped, so it takes rounds until none is new.
+ * Parents are stopped first and continued last, or a shell would report its jobs as stopped. */
+void cli_stop_descendants(GHashTable *stopped)
+{
+    for (bool any_new = true; any_new;) {
+        g_autoptr(GArray) found = find_descendants();
+        any_new = false;
+        for (guint i = 0; i < found->len; i++) {
+            const process_t process = g_array_index(found, process_t, i);
+            if (process.state != 'T' && kill(process.pid, SIGSTOP) == 0)
+                any_new |= g_hash_table_add(stopped, GINT_TO_POINTER(process.pid));
+        }
+    }
+}
+
+void cli_continue_descendants(GHashTable *stopped)
+{
+    g_autoptr(GArray) found = find_descendants();
+    for (guint i = found->len; i-- > 0;) {
+        const pid_t pid = g_array_index(found, process_t, i).pid;
+        if (g_hash_table_contains(stopped, GINT_TO_POINTER(pid)))
+            kill(pid, SIGCONT);
+    }
+    g_hash_table_remove_all(stopped);
+}
+
+pid_t cli_immune_descendant(void)
+{
+    g_autoptr(GArray) found = find_descendants();
+    for (guint i = 0; i < found->len; i++) {
+        const process_t process = g_array_index(found, process_t, i);
+        if (process.state != 'Z' && kill(process.pid, 0) != 0 && errno == EPERM)
+            return process.pid;
+    }
+    return 0;
 }
 
 void cli_kill_descendants(void)

@@ -1,8 +1,10 @@
 /* The processes below this one, wherever they have moved. With PR_SET_CHILD_SUBREAPER set, that
- * includes those whose parents have died. */
+ * includes those whose parents have died. Only cli_immune_descendant() tells of any that this user
+ * may not signal. */
 #ifndef CLI_DESCENDANTS_H
 #define CLI_DESCENDANTS_H
 
+#include <glib.h>
 #include <stdbool.h>
 #include <sys/types.h>
 
@@ -14,7 +16,16 @@ typedef enum cli_side {
 /* Signals those that are inside, or outside, a process group. False if none could be. */
 bool cli_signal_descendants(int number, cli_side_t side, pid_t group);
 
-/* Kills and reaps them all, but for any that this user may not signal. */
+/* Kills and reaps them all. */
 void cli_kill_descendants(void);
+
+/* Stops those that run, and adds their ids to the set `stopped`. */
+void cli_stop_descendants(GHashTable *stopped);
+
+/* Continues those in `stopped`, and empties it. One that someone else had stopped stays so. */
+void cli_continue_descendants(GHashTable *stopped);
+
+/* A living one that this user may not signal, or 0. */
+pid_t cli_immune_descendant(void);
 
 #endif

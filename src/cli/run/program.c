@@ -1,6 +1,8 @@
 #include "cli/run/program.h"
 
 #include "cli/output/report.h"
+#include "cli/output/text.h"
+#include "cli/run/descendants.h"
 #include "cli/run/warden.h"
 #include "cli/signals.h"
 
@@ -8,76 +10,145 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <poll.h>
+#include <stdatomic.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum {
-    LONGEST_TICK_MS = 100, /* nothing announces doubt, so it is looked for */
-    CATCHING_UP_MS = 1000, /* after a stop, for the client to reach Redis again */
-    MARGIN_PER_LEASE = 6   /* renewal has been failing for half a lease when TERM is sent */
-};
-
 #define WAKE_SIGNAL SIGURG
 
-void cli_on_lost(const lk_hold_t *hold, void *user_data)
+/* A gap between two looks at the hold that means that this process was stopped. */
+#define FROZEN_MS 1000
+
+/* The latest failure to renew, if any. */
+static _Atomic(char *) renewal_failure;
+
+static void on_lost(const lk_hold_t *hold, void *user_data)
 {
     (void)hold;
     (void)user_data;
     kill(getpid(), WAKE_SIGNAL);
 }
 
+static void on_doubt(const lk_hold_t *hold, bool in_doubt, void *user_data)
+{
+    (void)in_doubt;
+    on_lost(hold, user_data);
+}
+
+static void on_event(const lk_event_t *event, void *user_data)
+{
+    (void)user_data;
+    if (event->kind == LK_EVENT_RENEW_FAILED)
+        g_free(atomic_exchange(&renewal_failure, g_strdup(event->message)));
+}
+
+void cli_follow_hold(lk_client_t *client, lk_options_t *options)
+{
+    options->on_lost = on_lost;
+    options->on_doubt = on_doubt;
+    lk_observe(client, on_event, NULL);
+}
+
 typedef struct job {
     const lk_hold_t *hold;
     const char *name;
-    int64_t grace_ms;
     cli_program_t program;
     cli_warden_t warden;
-    cli_order_t order;
-    int64_t valid_until;
-    int64_t lease_ms;
-    int64_t patient_until;
-    bool ending;
-    bool interrupted; /* by Ctrl-C */
+    cli_schedule_t schedule;
+    int64_t looked_at;
+    char *cause;        /* of the pause or the end */
+    bool said_paused;   /* and not yet that it goes on */
+    int64_t give_up_at; /* on a pause, since a signal has asked for the end */
+    bool interrupted;   /* by Ctrl-C */
 } job_t;
 
-/* Sets the times so that, unless the hold is renewed, the program is dead before it runs out. */
-static void judge_hold(job_t *job)
+static bool is_paused(const job_t *job)
 {
-    if (job->ending)
-        return;
-    const int64_t now = cli_now_ms();
-    const int64_t remaining_ms = lk_hold_remaining_ms(job->hold);
-    const lk_status_t status = lk_hold_check(job->hold);
-    if (now + remaining_ms > job->valid_until + 2) /* more than rounding: a renewal */
-        job->lease_ms = remaining_ms;
-    job->valid_until = MAX(job->valid_until, now + remaining_ms);
-    job->order.kill_at = job->valid_until;
-    job->order.term_at = job->valid_until - MIN(job->grace_ms, job->lease_ms / MARGIN_PER_LEASE);
-
-    const bool doubted = status == LK_UNAVAILABLE && now >= job->patient_until;
-    if (status != LK_LOST && !doubted && now < job->order.term_at)
-        return;
-    job->ending = true;
-    job->order.term_at = now;
-    job->order.kill_at = MIN(job->valid_until, now + job->grace_ms);
+    return cli_now_ms() >= job->schedule.deadlines.pause_at;
 }
 
+/* The warden acts a little before the library gives up, so there may be no cause on record. */
+static char *describe_cause(const job_t *job)
+{
+    if (job->cause != NULL || lk_hold_check(job->hold) != LK_OK)
+        return g_strdup(job->cause != NULL ? job->cause : lk_last_error());
+    g_autofree char *failure = atomic_exchange(&renewal_failure, NULL);
+    return g_strdup_printf("Redis did not confirm \"%s\" in time%s%s", job->name,
+                           failure != NULL ? ": " : "", failure != NULL ? failure : "");
+}
+
+static void judge_hold(job_t *job)
+{
+    cli_schedule_t *schedule = &job->schedule;
+    if (schedule->ending)
+        return;
+    const cli_schedule_t before = *schedule;
+    const lk_status_t status = cli_schedule_update(schedule, job->hold);
+    const int64_t now = cli_now_ms();
+    const int64_t gap_ms = now - job->looked_at;
+    job->looked_at = now;
+    if (schedule->valid.until > before.valid.until + CLI_ROUNDING_MS)
+        g_free(atomic_exchange(&renewal_failure, NULL));
+
+    if (gap_ms >= FROZEN_MS && now >= MIN(before.deadlines.term_at, before.deadlines.kill_at)) {
+        g_free(job->cause);
+        job->cause = g_strdup_printf("this command was stopped for %s and could not keep \"%s\"",
+                                     cli_duration(gap_ms).text, job->name);
+        schedule->deadlines = before.deadlines; /* which the warden has acted on */
+        cli_schedule_end(schedule);
+    } else if (status != LK_OK) {
+        g_free(job->cause);
+        job->cause = g_strdup(lk_last_error());
+    } else if (!is_paused(job)) {
+        g_clear_pointer(&job->cause, g_free);
+    }
+    if (!is_paused(job))
+        job->give_up_at = CLI_NEVER;
+    else if (now >= job->give_up_at)
+        cli_schedule_end(schedule);
+}
+
+/* Says what became of the program, unless some process of it is beyond this user's signals. */
+static void tell_fate(const job_t *job, const char *fate)
+{
+    g_autofree char *cause = describe_cause(job);
+    const char *program = job->program.argv[0];
+    const pid_t immune = cli_immune_descendant();
+    if (immune == 0)
+        cli_say("%s, so %s was %s", cause, program, fate);
+    else
+        cli_say("%s, but %s could not be %s: process %d may not be signalled, and runs on", cause,
+                program, fate, (int)immune);
+}
+
+static void tell_of_pause(job_t *job)
+{
+    const bool paused = is_paused(job) && job->cause != NULL;
+    if (paused == job->said_paused || job->schedule.ending)
+        return;
+    job->said_paused = paused;
+    if (paused)
+        tell_fate(job, "paused");
+    else
+        cli_say("\"%s\" is confirmed, so %s goes on", job->name, job->program.argv[0]);
+}
+
+/* A paused program gets a signal only when it goes on, so one that asks for its end limits the
+ * pause: nobody should wait a whole lease for Ctrl-C. */
 static void take_signals(job_t *job, int signals)
 {
     struct signalfd_siginfo info;
     while (read(signals, &info, sizeof info) == sizeof info) {
         const int number = (int)info.ssi_signo;
-        const bool from_keyboard =
-            info.ssi_code == SI_KERNEL && (number == SIGINT || number == SIGQUIT);
-        cli_order_t order = job->order;
-        order.forward = number;
-        if (number == SIGCONT)
-            job->patient_until = cli_now_ms() + CATCHING_UP_MS;
-        else if (from_keyboard && !job->program.own_group) /* the program got it too */
-            job->interrupted |= number == SIGINT;
+        const bool from_keys = number == SIGINT || number == SIGQUIT;
+        if (from_keys || number == SIGTERM)
+            job->give_up_at =
+                MIN(job->give_up_at, cli_now_ms() + job->schedule.policy.kill_after_ms);
+        if (from_keys && info.ssi_code == SI_KERNEL && !job->program.own_group)
+            job->interrupted |= number == SIGINT; /* the program got it too */
         else if (number != WAKE_SIGNAL)
-            cli_warden_tell(&job->warden, order);
+            cli_warden_tell(&job->warden, (cli_order_t){job->schedule.deadlines, number});
     }
 }
 
@@ -85,25 +156,23 @@ static void supervise(job_t *job, int signals)
 {
     struct pollfd inputs[] = {{job->warden.channel, POLLIN, 0}, {signals, POLLIN, 0}};
     while (inputs[0].revents == 0) {
-        poll(inputs, G_N_ELEMENTS(inputs), (int)CLAMP(job->lease_ms / 12, 1, LONGEST_TICK_MS));
+        poll(inputs, G_N_ELEMENTS(inputs), cli_schedule_tick_ms(&job->schedule));
         take_signals(job, signals);
         judge_hold(job);
-        cli_warden_tell(&job->warden, job->order);
+        cli_warden_tell(&job->warden, (cli_order_t){.due = job->schedule.deadlines});
+        if (inputs[0].revents == 0)
+            tell_of_pause(job);
     }
 }
 
 static cli_outcome_t conclude(const job_t *job, cli_verdict_t verdict)
 {
-    const char *program = job->program.argv[0];
     if (verdict.start_error != 0) {
-        cli_say("cannot run %s: %s", program, g_strerror(verdict.start_error));
+        cli_say("cannot run %s: %s", job->program.argv[0], g_strerror(verdict.start_error));
         return (cli_outcome_t){.code = CLI_EXIT_CANNOT_RUN};
     }
     if (verdict.ended) {
-        cli_say("%s %s, so %s was ended",
-                lk_hold_check(job->hold) == LK_LOST ? "lost the lock"
-                                                    : "Redis is out of reach and has not confirmed",
-                job->name, program);
+        tell_fate(job, "ended");
         return (cli_outcome_t){CLI_EXIT_LOST, true, true};
     }
     const int status = verdict.wait_status;
@@ -125,11 +194,12 @@ static cli_outcome_t start_and_supervise(job_t *job, int signals)
     judge_hold(job);
     if (cli_caught_signal() != 0)
         return (cli_outcome_t){.code = 128 + cli_caught_signal()};
-    if (job->ending) {
-        cli_say("lost the lock %s before %s could start", job->name, job->program.argv[0]);
+    if (job->schedule.ending) {
+        tell_fate(job, "not started");
         return (cli_outcome_t){.code = CLI_EXIT_LOST, .ended = true};
     }
-    if (signals < 0 || !cli_warden_start(&job->warden, &job->program, job->order)) {
+    const cli_order_t first = {.due = job->schedule.deadlines};
+    if (signals < 0 || !cli_warden_start(&job->warden, &job->program, first)) {
         cli_say("cannot start a process: %s", g_strerror(errno));
         return (cli_outcome_t){.code = CLI_EXIT_SYSTEM};
     }
@@ -138,19 +208,22 @@ static cli_outcome_t start_and_supervise(job_t *job, int signals)
 }
 
 cli_outcome_t cli_run_program(char **argv, const lk_hold_t *hold, const char *name,
-                              int64_t grace_ms)
+                              cli_policy_t policy)
 {
+    while (policy.on_doubt != CLI_CONTINUE && cli_caught_signal() == 0 &&
+           lk_hold_await(hold, 50) == LK_UNAVAILABLE)
+        continue;
     g_autofree char *token = g_strdup_printf("%" PRIu64, lk_hold_token(hold));
     g_auto(GStrv) environment = g_environ_setenv(g_get_environ(), "LATCHKEY_TOKEN", token, TRUE);
     job_t job = {
         .hold = hold,
         .name = name,
-        .grace_ms = grace_ms,
+        .schedule = cli_schedule_new(policy),
+        .give_up_at = CLI_NEVER,
         .program = {.argv = argv, .environment = environment, .own_group = !has_terminal()},
     };
     sigset_t taken;
     sigemptyset(&taken);
-    sigaddset(&taken, SIGCONT);
     sigaddset(&taken, WAKE_SIGNAL);
     cli_add_ending_signals(&taken);
     pthread_sigmask(SIG_BLOCK, &taken, &job.program.mask);
@@ -162,5 +235,6 @@ cli_outcome_t cli_run_program(char **argv, const lk_hold_t *hold, const char *na
         close(signals);
     cli_catch_signals(true);
     pthread_sigmask(SIG_SETMASK, &job.program.mask, NULL);
+    g_free(job.cause);
     return outcome;
 }

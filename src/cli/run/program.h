@@ -1,11 +1,12 @@
-/* Running a program for no longer than a hold is good, and the signals that come meanwhile. */
+/* Running a program only while a hold is good, and the signals that come meanwhile. */
 #ifndef CLI_RUN_PROGRAM_H
 #define CLI_RUN_PROGRAM_H
 
 #include "cli/command.h"
+#include "cli/run/schedule.h"
 
-/* An lk_lost_cb that wakes cli_run_program(). */
-void cli_on_lost(const lk_hold_t *hold, void *user_data);
+/* Makes the hold that is taken with these options wake cli_run_program() when its state changes. */
+void cli_follow_hold(lk_client_t *client, lk_options_t *options);
 
 typedef struct cli_outcome {
     int code;
@@ -13,8 +14,8 @@ typedef struct cli_outcome {
     bool ended; /* early, for the lock's sake */
 } cli_outcome_t;
 
-/* `name` is for messages. `grace_ms` is the time between TERM and KILL. */
+/* `name` is for messages. */
 cli_outcome_t cli_run_program(char **argv, const lk_hold_t *hold, const char *name,
-                              int64_t grace_ms);
+                              cli_policy_t policy);
 
 #endif

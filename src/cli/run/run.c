@@ -12,7 +12,7 @@
 
 static struct {
     gboolean shared, exclusive, nonblock, verbose, ignored;
-    char *wait, *busy_code, *script, *keep, *kill_after, *label;
+    char *wait, *busy_code, *script, *keep, *kill_after, *on_doubt, *label;
     char *type, *permits, *take, *stripes, *key;
     GPtrArray *also;
 } given;
@@ -21,7 +21,7 @@ typedef struct plan {
     cli_wanted_t wanted;
     uint64_t busy_code;
     int64_t keep_ms;
-    int64_t grace_ms;
+    cli_policy_t policy;
 } plan_t;
 
 static bool refuse(const char *why)
@@ -54,19 +54,29 @@ static bool read_type(cli_lock_type_t *type)
     return refuse("--type takes mutex, fair, read or write; for a semaphore use --permits");
 }
 
+static bool read_on_doubt(cli_on_doubt_t *choice)
+{
+    static const char *const names[] = {
+        [CLI_PAUSE] = "pause", [CLI_KILL] = "kill", [CLI_CONTINUE] = "continue"};
+    for (*choice = CLI_PAUSE; *choice <= CLI_CONTINUE; (*choice)++)
+        if (given.on_doubt == NULL || strcmp(given.on_doubt, names[*choice]) == 0)
+            return true;
+    return refuse("--on-doubt takes pause, kill or continue");
+}
+
 static bool read_plan(plan_t *plan)
 {
     cli_wanted_t *wanted = &plan->wanted;
     uint64_t count = 0;
     uint64_t take = 0;
-    if (!read_type(&wanted->type) ||
+    if (!read_type(&wanted->type) || !read_on_doubt(&plan->policy.on_doubt) ||
         !cli_read_count("--permits", given.permits, 1, LK_PERMITS_MAX, &count) ||
         !cli_read_count("--take", given.take, 1, count, &take) ||
         !cli_read_count("--stripes", given.stripes, 1, UINT_MAX, &count) ||
         !cli_read_count("-E", given.busy_code, 0, UINT8_MAX, &plan->busy_code) ||
         !cli_read_seconds("-w", given.wait, 0, &wanted->options.wait_ms) ||
         !cli_read_seconds("--keep", given.keep, 0, &plan->keep_ms) ||
-        !cli_read_seconds("--kill-after", given.kill_after, 0, &plan->grace_ms))
+        !cli_read_seconds("--kill-after", given.kill_after, 0, &plan->policy.kill_after_ms))
         return false;
     if (given.keep != NULL && given.also != NULL)
         return refuse("--keep is for one lock, so it does not go with --also");
@@ -75,7 +85,6 @@ static bool read_plan(plan_t *plan)
     if (given.nonblock)
         wanted->options.wait_ms = 0;
     wanted->options.permits = (unsigned)take;
-    wanted->options.on_lost = cli_on_lost;
     wanted->count = (unsigned)count;
     wanted->key = given.key;
     wanted->also = given.also;
@@ -99,7 +108,7 @@ static lk_status_t let_go(lk_hold_t *hold, int64_t until)
     return lk_release(hold);
 }
 
-static int run_locked(const plan_t *plan, char **argv)
+static int run_locked(plan_t *plan, char **argv)
 {
     const cli_wanted_t *wanted = &plan->wanted;
     g_autoptr(lk_client_t) client = NULL;
@@ -109,6 +118,7 @@ static int run_locked(const plan_t *plan, char **argv)
 
     const int64_t asked_at = cli_now_ms();
     lk_hold_t *hold = NULL;
+    cli_follow_hold(client, &plan->wanted.options);
     cli_catch_signals(true);
     lk_status_t status = cli_acquire(client, wanted, &hold);
     if (status != LK_OK)
@@ -118,7 +128,7 @@ static int run_locked(const plan_t *plan, char **argv)
         cli_say("took %s in %s, with token %" PRIu64, wanted->name,
                 cli_duration(granted_at - asked_at).text, lk_hold_token(hold));
 
-    const cli_outcome_t outcome = cli_run_program(argv, hold, wanted->name, plan->grace_ms);
+    const cli_outcome_t outcome = cli_run_program(argv, hold, wanted->name, plan->policy);
     status = let_go(hold, outcome.started ? granted_at + plan->keep_ms : 0);
     if (outcome.ended || status == LK_OK)
         return outcome.code;
@@ -138,7 +148,7 @@ static int run(char **operands)
     plan_t plan = {
         .wanted = {.name = operands[0], .options = LK_OPTIONS_INIT},
         .busy_code = CLI_EXIT_NO,
-        .grace_ms = 3000,
+        .policy.kill_after_ms = 3000,
     };
     if (!read_plan(&plan))
         return CLI_EXIT_USAGE;
@@ -186,6 +196,7 @@ static const GOptionEntry options[] = {
     {"also", 0, G_OPTION_FLAG_FILENAME, G_OPTION_ARG_CALLBACK, add_name,
      "Take this lock too, all or none", "NAME"},
     CLI_VALUE("label", 0, &given.label, "TEXT", "For operators (default: the program's name)"),
+    CLI_VALUE("on-doubt", 0, &given.on_doubt, "WHAT", "pause (the default), kill or continue"),
     CLI_VALUE("kill-after", 0, &given.kill_after, "SECONDS", "From TERM to KILL (default: 3)"),
     CLI_FLAG("verbose", 0, &given.verbose, "Say whom it waits for, and how long it took"),
     /* flock(1)'s other spellings. The program inherits no descriptor, with -o or without. */
@@ -200,8 +211,8 @@ const cli_command_t cli_run = {
     .name = "run",
     .operands = "NAME [--] PROGRAM [ARGUMENT...]",
     .summary = "Run a program under a lock, as flock(1) does on one host",
-    .details = "The program gets the fencing token in LATCHKEY_TOKEN. If the lock is lost or in\n"
-               "doubt, it and all that it started get TERM and then KILL.\n\n"
+    .details = "The program gets the fencing token in LATCHKEY_TOKEN. While the hold is in doubt\n"
+               "it is paused, with all that it started, and if the lock is lost they are ended.\n\n"
                "The exit code is the program's, or: 1 busy, 64 bad usage, 65 the name is of\n"
                "another type, 69 cannot run the program, 75 Redis unreachable, 76 lock lost,\n"
                "77 denied, 78 unsupported.",

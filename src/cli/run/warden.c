@@ -14,20 +14,23 @@
 
 /* poll() does not count the time that the machine is suspended. */
 #define LONGEST_SLEEP_MS 1000
+#define PAUSED_SLEEP_MS 100
 
-typedef struct watch {
+typedef struct duty {
     const cli_program_t *program;
     int channel;
-    int deaths;  /* a signalfd */
-    pid_t child; /* 0 once reaped */
+    int children; /* a signalfd for SIGCHLD: one has ended, stopped or been continued */
+    pid_t child;  /* 0 once reaped */
     pid_t group;
     cli_order_t order;
     cli_verdict_t verdict;
-} watch_t;
+    bool paused;
+    GHashTable *stopped; /* the ids of the processes that the pause has stopped */
+} duty_t;
 
-static _Noreturn void become_program(const watch_t *watch, pid_t warden, int errors)
+static _Noreturn void become_program(const duty_t *duty, pid_t warden, int errors)
 {
-    const cli_program_t *program = watch->program;
+    const cli_program_t *program = duty->program;
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (getppid() == warden && (!program->own_group || setpgid(0, 0) == 0)) {
         sigprocmask(SIG_SETMASK, &program->mask, NULL);
@@ -38,108 +41,144 @@ static _Noreturn void become_program(const watch_t *watch, pid_t warden, int err
 }
 
 /* Returns an errno, or 0 once the program runs. */
-static int start_program(watch_t *watch)
+static int start_program(duty_t *duty)
 {
     const pid_t warden = getpid();
     int errors[2];
-    if (pipe2(errors, O_CLOEXEC) != 0 || (watch->child = fork()) < 0)
+    if (pipe2(errors, O_CLOEXEC) != 0 || (duty->child = fork()) < 0)
         return errno;
-    if (watch->child == 0)
-        become_program(watch, warden, errors[1]);
-    watch->group = watch->program->own_group ? watch->child : getpgrp();
+    if (duty->child == 0)
+        become_program(duty, warden, errors[1]);
+    duty->group = duty->program->own_group ? duty->child : getpgrp();
     setpgid(0, 0); /* so that what kills the command's group spares the warden */
     close(errors[1]);
     int error = 0;
     if (read(errors[0], &error, sizeof error) > 0)
-        waitpid(watch->child, NULL, 0);
+        waitpid(duty->child, NULL, 0);
     close(errors[0]);
     return error;
 }
 
-static void signal_group(const watch_t *watch, int number)
+static void signal_group(const duty_t *duty, int number)
 {
     /* Once the child is reaped, its number may come to name somebody else's group. */
-    if (watch->program->own_group && watch->child != 0)
-        kill(-watch->group, number);
+    if (duty->program->own_group && duty->child != 0)
+        kill(-duty->group, number);
     else
-        cli_signal_descendants(number, CLI_INSIDE, watch->group);
+        cli_signal_descendants(number, CLI_INSIDE, duty->group);
 }
 
-static void signal_all(const watch_t *watch, int number)
+static void signal_all(const duty_t *duty, int number)
 {
-    signal_group(watch, number);
-    cli_signal_descendants(number, CLI_OUTSIDE, watch->group);
+    signal_group(duty, number);
+    cli_signal_descendants(number, CLI_OUTSIDE, duty->group);
 }
 
 /* A signal that asks a job to end goes to all of it, as a terminal would send it. */
-static void forward(const watch_t *watch, int number)
+static void forward(const duty_t *duty, int number)
 {
-    if (watch->child == 0)
+    if (duty->child == 0)
         return;
     const bool for_job = number != SIGUSR1 && number != SIGUSR2;
-    if (!for_job || getpgid(watch->child) != watch->group)
-        kill(watch->child, number);
+    if (!for_job || getpgid(duty->child) != duty->group)
+        kill(duty->child, number);
     if (for_job)
-        signal_group(watch, number);
+        signal_group(duty, number);
 }
 
 /* False if the command is gone. */
-static bool take_orders(watch_t *watch)
+static bool take_orders(duty_t *duty)
 {
     cli_order_t order;
     ssize_t got = 0;
-    while ((got = recv(watch->channel, &order, sizeof order, MSG_DONTWAIT)) > 0) {
+    while ((got = recv(duty->channel, &order, sizeof order, MSG_DONTWAIT)) > 0) {
         if (order.forward != 0)
-            forward(watch, (int)order.forward);
-        if (watch->verdict.ended)
-            order.kill_at = MIN(order.kill_at, watch->order.kill_at);
-        watch->order = order;
+            forward(duty, (int)order.forward);
+        if (duty->verdict.ended)
+            order.due.kill_at = MIN(order.due.kill_at, duty->order.due.kill_at);
+        duty->order = order;
     }
     return got < 0 && errno == EAGAIN;
 }
 
 /* False if no process is left. */
-static bool reap(watch_t *watch)
+static bool reap(duty_t *duty)
 {
     struct signalfd_siginfo unused;
-    while (read(watch->deaths, &unused, sizeof unused) > 0)
+    while (read(duty->children, &unused, sizeof unused) > 0)
         continue;
     int status = 0;
     pid_t pid = 0;
     while ((pid = waitpid(-1, &status, WNOHANG)) > 0) {
-        if (pid == watch->child) {
-            watch->verdict.wait_status = status;
-            watch->child = 0;
+        if (pid == duty->child) {
+            duty->verdict.wait_status = status;
+            duty->child = 0;
         }
     }
     return pid == 0;
 }
 
-/* What a program leaves running when it ends in good time, such as a daemon, is left alone. */
-static void keep_watch(watch_t *watch)
+/* It is called again on each wake-up, since anyone may send SIGCONT, as a shell's `fg` does. */
+static void pause_program(duty_t *duty)
 {
-    while (reap(watch) && (watch->child != 0 || watch->verdict.ended)) {
-        const bool commanded = take_orders(watch);
-        const int64_t now = cli_now_ms();
-        if (!commanded || now >= watch->order.kill_at) {
-            watch->verdict.ended = true;
-            signal_group(watch, SIGKILL);
-            cli_kill_descendants();
+    duty->paused = true;
+    /* Finding the others means reading all of /proc, and the program itself need not wait. */
+    siginfo_t stop = {0};
+    if (duty->child != 0 &&
+        waitid(P_PID, (id_t)duty->child, &stop, WSTOPPED | WNOHANG | WNOWAIT) == 0 &&
+        stop.si_pid == 0 && kill(duty->child, SIGSTOP) == 0)
+        g_hash_table_add(duty->stopped, GINT_TO_POINTER(duty->child));
+    cli_stop_descendants(duty->stopped);
+}
+
+/* Does what is due, and returns when to look again; or kills the program and returns 0. */
+static int64_t act(duty_t *duty, bool commanded)
+{
+    const cli_deadlines_t *due = &duty->order.due;
+    const int64_t now = cli_now_ms();
+    const bool pauses = now >= due->pause_at;
+    const bool ends = duty->verdict.ended || now >= due->term_at;
+    /* TERM does nothing for a stopped program until it runs again, and it must not. */
+    if (!commanded || now >= due->kill_at || (ends && (pauses || duty->paused))) {
+        duty->verdict.ended = true;
+        signal_group(duty, SIGKILL);
+        cli_kill_descendants();
+        return 0;
+    }
+    if (pauses) {
+        pause_program(duty);
+        return MIN(due->kill_at, now + PAUSED_SLEEP_MS);
+    }
+    if (duty->paused) {
+        duty->paused = false;
+        cli_continue_descendants(duty->stopped);
+    } else if (ends && !duty->verdict.ended) {
+        duty->verdict.ended = true;
+        signal_all(duty, SIGTERM);
+        signal_all(duty, SIGCONT);
+    }
+    return MIN(due->kill_at, ends ? due->pause_at : MIN(due->pause_at, due->term_at));
+}
+
+/* What a program leaves running when it ends in good time, such as a daemon, is left alone. What
+ * it leaves paused is first seen through the pause, so that nothing stays stopped for ever. */
+static void enforce_deadlines(duty_t *duty)
+{
+    duty->stopped = g_hash_table_new(NULL, NULL);
+    while (reap(duty) && (duty->child != 0 || duty->verdict.ended || duty->paused)) {
+        const bool was_paused = duty->paused;
+        const int64_t next = act(duty, take_orders(duty));
+        if (next == 0)
             return;
-        }
-        if (!watch->verdict.ended && now >= watch->order.term_at) {
-            watch->verdict.ended = true;
-            signal_all(watch, SIGTERM);
-            signal_all(watch, SIGCONT);
-        }
-        const int64_t due = watch->verdict.ended ? watch->order.kill_at : watch->order.term_at;
-        struct pollfd inputs[] = {{watch->channel, POLLIN, 0}, {watch->deaths, POLLIN, 0}};
-        poll(inputs, G_N_ELEMENTS(inputs), (int)CLAMP(due - cli_now_ms(), 0, LONGEST_SLEEP_MS));
+        if (was_paused && !duty->paused)
+            continue;
+        struct pollfd inputs[] = {{duty->channel, POLLIN, 0}, {duty->children, POLLIN, 0}};
+        poll(inputs, G_N_ELEMENTS(inputs), (int)CLAMP(next - cli_now_ms(), 0, LONGEST_SLEEP_MS));
     }
 }
 
 /* Under a name of its own, so that killing the command by name spares it. */
-static _Noreturn void become_warden(watch_t *watch)
+static _Noreturn void become_warden(duty_t *duty)
 {
     sigset_t signals;
     sigfillset(&signals);
@@ -148,11 +187,11 @@ static _Noreturn void become_warden(watch_t *watch)
     sigaddset(&signals, SIGCHLD);
     prctl(PR_SET_NAME, "lk-warden");
     prctl(PR_SET_CHILD_SUBREAPER, 1);
-    watch->deaths = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
-    watch->verdict.start_error = watch->deaths < 0 ? errno : start_program(watch);
-    if (watch->verdict.start_error == 0)
-        keep_watch(watch);
-    send(watch->channel, &watch->verdict, sizeof watch->verdict, MSG_NOSIGNAL);
+    duty->children = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
+    duty->verdict.start_error = duty->children < 0 ? errno : start_program(duty);
+    if (duty->verdict.start_error == 0)
+        enforce_deadlines(duty);
+    send(duty->channel, &duty->verdict, sizeof duty->verdict, MSG_NOSIGNAL);
     _exit(0);
 }
 
@@ -166,7 +205,7 @@ bool cli_warden_start(cli_warden_t *warden, const cli_program_t *program, cli_or
         return false;
     if (warden->pid == 0) {
         close(ends[0]);
-        become_warden(&(watch_t){.program = program, .channel = ends[1], .order = first});
+        become_warden(&(duty_t){.program = program, .channel = ends[1], .order = first});
     }
     close(ends[1]);
     warden->channel = ends[0];

@@ -1,17 +1,16 @@
-/* A small process between the command and the program that it runs. It ends the program, with all
- * that the program has started, at the times it was last given or when the command is gone. So the
- * program does not run on if the command is killed, and not past the lease if that is frozen. */
+/* A small process between the command and the program that it runs. It pauses and ends the program,
+ * with all that the program has started, by the deadlines that it was last given, and kills it when
+ * the command is gone. So the deadlines hold even if the command is frozen or killed. */
 #ifndef CLI_WARDEN_H
 #define CLI_WARDEN_H
 
-#include <signal.h>
-#include <stdbool.h>
-#include <stdint.h>
+#include "cli/run/schedule.h"
 
-/* Times are those of cli_now_ms(). Once TERM has been sent, KILL can only be brought forward. */
+#include <signal.h>
+
+/* A later `pause_at` resumes the program. Once TERM has been sent, KILL can only come sooner. */
 typedef struct cli_order {
-    int64_t term_at;
-    int64_t kill_at;
+    cli_deadlines_t due;
     int64_t forward; /* a signal to pass on, or 0 */
 } cli_order_t;
 

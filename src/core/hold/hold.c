@@ -240,7 +240,7 @@ uint64_t lk_hold_token(const lk_hold_t *hold)
     return hold != NULL ? lk_hold_member(hold, 0)->token : 0;
 }
 
-int64_t lk_hold_remaining_ms(const lk_hold_t *hold)
+static int64_t time_left_ms(const lk_hold_t *hold, bool until_doubt)
 {
     lk_time_t until = hold != NULL ? LK_NEVER : 0;
     for (size_t i = 0; hold != NULL && i < lk_hold_size(hold); i++) {
@@ -249,8 +249,20 @@ int64_t lk_hold_remaining_ms(const lk_hold_t *hold)
         const lk_claim_t *claim = lk_hold_claim(member);
         const bool held = claim != NULL && claim->life.phase == LK_PHASE_HELD;
         until = MIN(until, held ? claim->life.valid_until : 0);
+        if (held && until_doubt)
+            until = MIN(until, lk_claim_sure_until(claim));
         lk_client_unlock(lk_hold_client(member));
     }
     const lk_time_t left = until - lk_now();
     return MAX(left, 0) / LK_MILLISECOND;
+}
+
+int64_t lk_hold_remaining_ms(const lk_hold_t *hold)
+{
+    return time_left_ms(hold, false);
+}
+
+int64_t lk_hold_certain_ms(const lk_hold_t *hold)
+{
+    return time_left_ms(hold, true);
 }

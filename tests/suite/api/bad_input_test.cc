@@ -57,6 +57,7 @@ TEST_F(BadInput, NullArguments)
     EXPECT_EQ(lk_current_hold(nullptr), nullptr);
     EXPECT_EQ(lk_hold_token(nullptr), 0U);
     EXPECT_EQ(lk_hold_remaining_ms(nullptr), 0);
+    EXPECT_EQ(lk_hold_certain_ms(nullptr), 0);
     EXPECT_EQ(lk_callback_fd(nullptr), -1);
     EXPECT_EQ(lk_run_callbacks(nullptr), 0U);
     lk_release(nullptr);

@@ -42,10 +42,14 @@ testing::AssertionResult ended(const Result &result, int code, const Arguments &
     return testing::AssertionSuccess() << said;
 }
 
-static Arguments under_script(const std::string &url, const Arguments &arguments)
+static Arguments with_url(const std::string &url, Arguments words)
 {
-    Arguments words = {built("latchkey"), "--url=" + url};
-    words.insert(words.end(), arguments.begin(), arguments.end());
+    words.insert(words.begin(), {built("latchkey"), "--url=" + url});
+    return words;
+}
+
+static Arguments under_script(const Arguments &words)
+{
     std::string line = "exec";
     for (const std::string &word : words) {
         g_autofree char *quoted = g_shell_quote(word.c_str());
@@ -54,8 +58,12 @@ static Arguments under_script(const std::string &url, const Arguments &arguments
     return {"env", "--default-signal", "SHELL=/bin/sh", "script", "-qefc", line, "/dev/null"};
 }
 
+OnTerminal::OnTerminal(const Arguments &argv) : Child(under_script(argv))
+{
+}
+
 OnTerminal::OnTerminal(const std::string &url, const Arguments &arguments)
-    : Child(under_script(url, arguments))
+    : OnTerminal(with_url(url, arguments))
 {
 }
 

@@ -25,6 +25,7 @@ testing::AssertionResult ended(const Result &result, int code, const Arguments &
 // Runs it on a pseudo-terminal, which send() types into. Wait for one that ends by itself: a
 // hang-up sends SIGCONT, which can hang LeakSanitizer's check at exit.
 struct OnTerminal : Child {
+    explicit OnTerminal(const Arguments &argv);
     OnTerminal(const std::string &url, const Arguments &arguments);
     testing::AssertionResult shows(const std::string &text) const;
 };

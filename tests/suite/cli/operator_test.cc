@@ -163,6 +163,7 @@ TEST(CliHelp, TheManPageAndTheCompletionKnowEveryCommandAndOption)
     };
     const Arguments commands = matches(latchkey("", {"--help"}).out, "^  ([a-z]+)  ");
     EXPECT_EQ(commands.size(), 10);
+    EXPECT_EQ(completed("run --on-doubt p"), "pause");
     for (const std::string &command : commands) {
         EXPECT_TRUE(contains(page, ".SS " + command));
         EXPECT_EQ(completed("--url x " + command.substr(0, 3)), command);

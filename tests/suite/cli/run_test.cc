@@ -2,6 +2,12 @@
 #include "cli/cli.h"
 
 #include <csignal>
+#include <fstream>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <optional>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 namespace cli
@@ -18,8 +24,16 @@ constexpr int busy = 1, usage = 64, mismatch = 65, cannot_run = 69, unreachable 
 const char *const stubborn =
     "trap '' TERM; (setsid sleep 100 & echo $!); sleep 100 & echo $!; echo $$; wait";
 
+// Sends a command's messages to its output.
+Arguments with_messages(Arguments line)
+{
+    line.insert(line.begin(), {"sh", "-c", "exec \"$@\" 2>&1", "sh"});
+    return line;
+}
+
 // `latchkey run OPTION... stock -- sh -c SCRIPT`, in the background.
 struct Job : Child {
+    using Child::Child;
     Job(const std::string &url, const std::string &script, Arguments options = {})
         : Child(command_line(url, line(script, std::move(options))))
     {
@@ -30,19 +44,29 @@ struct Job : Child {
         options.insert(options.end(), {"stock", "--", "sh", "-c", script});
         return options;
     }
-    std::vector<int> pids() const
-    {
-        return {std::stoi(receive()), std::stoi(receive()), std::stoi(receive())};
-    }
     void signal(int number) const
     {
         kill(test_child_pid(*this), number);
     }
 };
 
+std::vector<int> three_pids(const Child &job)
+{
+    return {std::stoi(job.receive()), std::stoi(job.receive()), std::stoi(job.receive())};
+}
+
 bool all_gone(const std::vector<int> &pids)
 {
     return std::none_of(pids.begin(), pids.end(), [](int pid) { return kill(pid, 0) == 0; });
+}
+
+size_t count_stopped(const std::vector<int> &pids)
+{
+    return std::count_if(pids.begin(), pids.end(), [](int pid) {
+        std::string line;
+        std::getline(std::ifstream("/proc/" + std::to_string(pid) + "/stat"), line);
+        return contains(line, ") T ");
+    });
 }
 
 struct CliRun : Command {
@@ -103,6 +127,7 @@ TEST_F(CliRun, BadOptionsNameTheirCause)
     EXPECT_TRUE(
         ended(latchkey({"run", "--permits=2", "--take=3", "a", "true"}), usage, {"--take"}));
     EXPECT_TRUE(ended(latchkey({"run", "--type=spin", "a", "true"}), usage, {"fair"}));
+    EXPECT_TRUE(ended(latchkey({"run", "--on-doubt=hope", "a", "true"}), usage, {"pause"}));
     EXPECT_TRUE(ended(latchkey({"run", "a"}), usage, {"program"}));
     EXPECT_TRUE(ended(latchkey({"run", "", "true"}), usage, {"empty"}));
     EXPECT_TRUE(ended(latchkey({"run"}), usage, {"usage"}));
@@ -202,7 +227,7 @@ TEST_F(CliRun, ALostLockGivesTermAndThenKill)
     EXPECT_EQ(test_child_wait(polite), lost);
 
     const Job job(url(), stubborn, {"--kill-after=0.3"});
-    const std::vector<int> pids = job.pids();
+    const std::vector<int> pids = three_pids(job);
     const Stopwatch watch;
     ASSERT_OK(lk_force_unlock(client, "stock", 0, nullptr));
     EXPECT_EQ(test_child_wait(job), lost);
@@ -210,20 +235,64 @@ TEST_F(CliRun, ALostLockGivesTermAndThenKill)
     EXPECT_TRUE(all_gone(pids));
 }
 
-TEST_F(CliRun, DoubtEndsTheProgramLongBeforeTheLease)
+TEST_F(CliRun, AGraceIsWaitedOutEvenWithoutWaiting)
 {
-    ASSERT_OK(api::probe(lock));
+    // The command has connected, and its request is on its way, when the server restarts.
     const Proxy proxy(server.port());
-    const Job job(proxy.url("restart_grace_ms=1500&watchdog_ms=600000"), "echo in; sleep 100");
-    ASSERT_EQ(job.receive(), "in");
-    test_proxy_blackhole(proxy, TEST_BOTH);
+    test_proxy_arm(proxy, TEST_HOLD_REQUEST, "stock");
+    const Job job(proxy.url("restart_grace_ms=1500&timeout_ms=20000"), "echo ran", {"-n"});
+    ASSERT_TRUE(eventually([&] { return proxy.counts().faults == 1; }));
+    const Stopwatch since_restart;
+    test_server_restart(server, TEST_RESTART_EMPTY);
+    test_proxy_cut(proxy);
+    EXPECT_EQ(job.receive(), "ran");
+    EXPECT_GE(since_restart.ms(), 1500);
+    EXPECT_EQ(test_child_wait(job), 0);
+}
+
+TEST_F(CliRun, ALockCalledGraceIsNotWaitedForInAnOutage)
+{
+    const Proxy proxy(server.port());
+    test_proxy_arm(proxy, TEST_DROP_REQUEST, "of grace");
+    const Child job(command_line(proxy.url(), {"run", "-n", "state of grace", "true"}));
+    ASSERT_TRUE(eventually([&] { return proxy.counts().faults == 1; }));
+    test_proxy_refuse(proxy, true);
+    EXPECT_EQ(test_child_wait(job), unreachable);
+}
+
+// Runs its arguments as if every other process were another user's.
+TEST_ROLE(without_kill)
+{
+    sock_filter code[] = {BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
+                          BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_kill, 0, 1),
+                          BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
+                          BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)};
+    const sock_fprog filter = {std::size(code), code};
+    std::vector<char *> argv;
+    for (const std::string &word : arguments)
+        argv.push_back(const_cast<char *>(word.c_str()));
+    argv.push_back(nullptr);
+    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
+        prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) == 0)
+        execvp(argv[0], argv.data());
+    test_die("cannot run %s: %s", argv[0], g_strerror(errno));
+}
+
+TEST_F(CliRun, ItDoesNotClaimToHaveEndedWhatItMayNotSignal)
+{
+    const Arguments line = Job::line("sleep 100 >&- 2>&- & echo $!; wait", {"--kill-after=0"});
+    const Child job(role("without_kill", with_messages(command_line(url(), line))));
+    const int survivor = std::stoi(job.receive());
+    ASSERT_OK(lk_force_unlock(client, "stock", 0, nullptr));
+    EXPECT_TRUE(contains(job.receive(), "sh could not be ended: process"));
     EXPECT_EQ(test_child_wait(job), lost);
+    EXPECT_EQ(kill(survivor, SIGKILL), 0);
 }
 
 TEST_F(CliRun, NothingRunsOnAfterTheCommandIsKilled)
 {
     const Job job(url(), stubborn);
-    const std::vector<int> pids = job.pids();
+    const std::vector<int> pids = three_pids(job);
     kill(-test_child_pid(job), SIGKILL);
     EXPECT_TRUE(eventually([&] { return all_gone(pids); }));
 }
@@ -232,7 +301,7 @@ TEST_F(CliRun, NorAfterItsWardenIs)
 {
     const Job job(url(), std::string("echo $PPID; ") + stubborn);
     const int warden = std::stoi(job.receive());
-    const std::vector<int> pids = job.pids();
+    const std::vector<int> pids = three_pids(job);
     kill(warden, SIGKILL);
     EXPECT_EQ(test_child_wait(job), 128 + SIGKILL);
     EXPECT_TRUE(all_gone(pids));
@@ -241,7 +310,7 @@ TEST_F(CliRun, NorAfterItsWardenIs)
 TEST_F(CliRun, NorPastTheLeaseWhileTheCommandIsFrozen)
 {
     const Job job(url("watchdog_ms=1500"), stubborn);
-    const std::vector<int> pids = job.pids();
+    const std::vector<int> pids = three_pids(job);
     test_child_freeze(job);
     EXPECT_TRUE(eventually([&] { return all_gone(pids); }, api::short_lease_ms + api::slack_ms));
     test_child_thaw(job);
@@ -277,12 +346,212 @@ TEST_F(CliRun, OnATerminalItNamesTheHolderAndTheProgramCanRead)
 TEST_F(CliRun, OnATerminalALostLockEndsEverythingToo)
 {
     const OnTerminal job(url(), {"run", "--kill-after=0", "stock", "sh", "-c", stubborn});
-    const std::vector<int> pids = {std::stoi(job.receive()), std::stoi(job.receive()),
-                                   std::stoi(job.receive())};
+    const std::vector<int> pids = three_pids(job);
     ASSERT_OK(lk_force_unlock(client, "stock", 0, nullptr));
-    EXPECT_TRUE(job.shows("lost the lock stock"));
+    EXPECT_TRUE(job.shows("was lost"));
     EXPECT_EQ(test_child_wait(job), lost);
     EXPECT_TRUE(all_gone(pids));
+}
+
+// A job of three processes that reaches Redis through a proxy. It is in doubt long before its lease
+// ends. It says when it gets TERM, and ends with 9.
+struct CliDoubt : testing::Test {
+    static constexpr const char *script = "trap 'kill $a $b 2>/dev/null; echo term; exit 9' TERM; "
+                                          "setsid sleep 100 & a=$!; sleep 100 & b=$!; "
+                                          "echo $a; echo $b; echo $$; wait";
+
+    std::string url(const std::string &settings = "watchdog_ms=600000") const
+    {
+        return proxy.url("restart_grace_ms=2400&" + settings);
+    }
+    const Job &start(const Arguments &options, const std::string &settings = "watchdog_ms=600000")
+    {
+        job.emplace(with_messages(command_line(url(settings), Job::line(script, options))));
+        pids = three_pids(*job);
+        return *job;
+    }
+    void cut_off(bool cut) const
+    {
+        test_proxy_refuse(proxy, cut);
+        test_proxy_cut(proxy);
+    }
+    bool comes_to_have_stopped(size_t count) const
+    {
+        return eventually([&] { return count_stopped(pids) == count; });
+    }
+    void pause() const
+    {
+        cut_off(true);
+        const std::string message = job->receive();
+        EXPECT_TRUE(contains(message, "\"stock\" is in doubt"));
+        EXPECT_TRUE(contains(message, "so sh was paused"));
+        EXPECT_TRUE(comes_to_have_stopped(3));
+    }
+    void resume() const
+    {
+        cut_off(false);
+        EXPECT_TRUE(contains(job->receive(), "is confirmed, so sh goes on"));
+    }
+    void expect_killed_without_term() const
+    {
+        const std::string said = job->rest();
+        EXPECT_TRUE(contains(said, "so sh was ended"));
+        EXPECT_FALSE(contains(said, "term\n"));
+        EXPECT_EQ(test_child_wait(*job), lost);
+        EXPECT_TRUE(all_gone(pids));
+    }
+    void expect_to_be_ended_by_term() const
+    {
+        job->signal(SIGTERM);
+        EXPECT_EQ(test_child_wait(*job), 9);
+    }
+
+    Server server;
+    Proxy proxy{server.port()};
+    std::optional<Job> job;
+    std::vector<int> pids;
+};
+
+TEST_F(CliDoubt, PausesEverythingAndResumesWhatItPaused)
+{
+    start({});
+    kill(pids[0], SIGSTOP);
+    ASSERT_TRUE(comes_to_have_stopped(1));
+    pause();
+    for (int pid : pids)
+        if (pid != pids[0])
+            kill(pid, SIGCONT);
+    EXPECT_TRUE(comes_to_have_stopped(3));
+    resume();
+    EXPECT_TRUE(comes_to_have_stopped(1));
+    EXPECT_EQ(count_stopped({pids[0]}), 1);
+    kill(pids[0], SIGCONT);
+    expect_to_be_ended_by_term();
+}
+
+TEST_F(CliDoubt, ALossDuringThePauseKillsWithoutResuming)
+{
+    start({});
+    pause();
+    ASSERT_OK(
+        lk_force_unlock(api::Client(server.url("restart_grace_ms=2400")), "stock", 0, nullptr));
+    cut_off(false);
+    expect_killed_without_term();
+}
+
+TEST_F(CliDoubt, SoDoesTheEndOfTheLease)
+{
+    start({}, "watchdog_ms=6000");
+    pause();
+    expect_killed_without_term();
+}
+
+TEST_F(CliDoubt, ASignalDuringThePauseArrivesWhenItEnds)
+{
+    start({"--kill-after=100"});
+    pause();
+    job->signal(SIGTERM);
+    EXPECT_EQ(job->receive(300), "(no answer)");
+    cut_off(false);
+    EXPECT_TRUE(contains(job->rest(), "term\n"));
+    EXPECT_EQ(test_child_wait(*job), 9);
+}
+
+TEST_F(CliDoubt, OrElseKillsTheProgram)
+{
+    start({"--kill-after=0.2"});
+    pause();
+    job->signal(SIGTERM);
+    expect_killed_without_term();
+}
+
+TEST_F(CliDoubt, NothingStaysStoppedWhenTheCommandIsKilled)
+{
+    start({});
+    pause();
+    job->signal(SIGKILL);
+    EXPECT_TRUE(eventually([&] { return all_gone(pids); }));
+    EXPECT_EQ(job->rest(), "");
+}
+
+TEST_F(CliDoubt, NorWhenTheProgramIs)
+{
+    start({});
+    pause();
+    kill(pids[2], SIGKILL);
+    cut_off(false);
+    EXPECT_TRUE(eventually([&] { return !test_child_running(*job); }));
+    EXPECT_EQ(count_stopped(pids), 0);
+    kill(pids[0], SIGKILL);
+    kill(pids[1], SIGKILL);
+    EXPECT_EQ(test_child_wait(*job), 128 + SIGKILL);
+}
+
+TEST_F(CliDoubt, AFrozenCommandsProgramIsPausedUntilItThaws)
+{
+    start({});
+    test_child_freeze(*job);
+    EXPECT_TRUE(eventually([&] { return count_stopped(pids) == 3; }, 2400 + api::slack_ms));
+    test_child_thaw(*job);
+    EXPECT_TRUE(comes_to_have_stopped(0));
+    expect_to_be_ended_by_term();
+}
+
+TEST_F(CliDoubt, OrKilledAtTheEndOfTheLease)
+{
+    start({}, "watchdog_ms=4500");
+    test_child_freeze(*job);
+    EXPECT_TRUE(eventually([&] { return all_gone(pids); }));
+    test_child_thaw(*job);
+    EXPECT_TRUE(contains(job->receive(), "this command was stopped for"));
+    EXPECT_EQ(test_child_wait(*job), lost);
+}
+
+TEST_F(CliDoubt, KillSendsTermLongBeforeTheLeaseEnds)
+{
+    start({"--on-doubt=kill"});
+    cut_off(true);
+    EXPECT_EQ(job->receive(), "term");
+    EXPECT_TRUE(contains(job->receive(), "so sh was ended"));
+    EXPECT_EQ(test_child_wait(*job), lost);
+}
+
+TEST_F(CliDoubt, ContinueLetsItRun)
+{
+    start({"--on-doubt=continue"});
+    const api::Client witness(url());
+    const Hold hold(Lock(witness, "other"));
+    EXPECT_LE(lk_hold_certain_ms(hold), 2400);
+    cut_off(true);
+    ASSERT_TRUE(eventually([&] { return lk_hold_check(hold) == LK_UNAVAILABLE; }));
+    EXPECT_EQ(lk_hold_certain_ms(hold), 0);
+    EXPECT_EQ(job->receive(1000), "(no answer)");
+    EXPECT_EQ(count_stopped(pids), 0);
+    cut_off(false);
+    expect_to_be_ended_by_term();
+}
+
+// The shell's `fg` continues the whole job, the program too, while the hold is still in doubt.
+TEST_F(CliDoubt, JobControlDoesNotEndAPause)
+{
+    g_autofree char *quoted = g_shell_quote(script);
+    const std::string lines = built("latchkey") + " --url='" + url() + "' run stock -c " + quoted +
+                              "; echo suspended; read line; read line; fg >/dev/null; echo code $?";
+    const OnTerminal shell({"sh", "-mc", lines});
+    pids = three_pids(shell);
+    shell.send("\x1a"); // Ctrl-Z, and a newline for the first `read`
+    ASSERT_TRUE(shell.shows("suspended"));
+    cut_off(true);
+    ASSERT_TRUE(comes_to_have_stopped(3));
+    shell.send("");
+    EXPECT_TRUE(shell.shows("was paused"));
+    EXPECT_TRUE(comes_to_have_stopped(3));
+    cut_off(false);
+    EXPECT_TRUE(shell.shows("goes on"));
+    EXPECT_TRUE(comes_to_have_stopped(0));
+    kill(pids[2], SIGTERM);
+    EXPECT_TRUE(shell.shows("code 9"));
+    test_child_wait(shell);
 }
 
 } // namespace
