@@ -1,28 +1,32 @@
-/* Operations that leave no claim. Each has a poll of its own. */
-#include "store/quorum/quorum_parts.h"
+#include "store/quorum/admin.h"
 
 #include <string.h>
 
-/* Enough for a healthy member to show at connect that it is a misfit. */
-#define GREETING_PATIENCE (50 * LK_MILLISECOND)
+/* Long enough for a healthy server that can be no voter to say so at connect. */
+#define HELLO_LINGER (50 * LK_MILLISECOND)
+
+typedef struct admin_vote {
+    lk_list_t hook;
+    lk_vote_t vote;
+} admin_vote_t;
 
 static bool has_answered(const lk_seat_t *seat)
 {
-    return seat->vote == LK_VOTE_YES || seat->vote == LK_VOTE_NO;
+    return seat->ballot == LK_BALLOT_YES || seat->ballot == LK_BALLOT_NO;
 }
 
 /* How long until a majority is out of its restart grace. */
-static int64_t grace_left_ms(const lk_poll_t *poll)
+static int64_t grace_left_ms(const lk_vote_t *vote)
 {
-    const size_t size = poll->quorum->size;
+    const size_t size = vote->voters->count;
     int64_t least = INT64_MAX;
     for (size_t i = 0; i < size; i++) {
-        const int64_t wait_ms = poll->seats[i].answer.hello.grace_left_ms;
+        const int64_t wait_ms = vote->seats[i].answer.hello.grace_left_ms;
         size_t open = 0;
         for (size_t j = 0; j < size; j++)
-            open += has_answered(&poll->seats[j]) &&
-                    poll->seats[j].answer.hello.grace_left_ms <= wait_ms;
-        if (open >= poll->quorum->needed)
+            open += has_answered(&vote->seats[j]) &&
+                    vote->seats[j].answer.hello.grace_left_ms <= wait_ms;
+        if (open >= vote->voters->needed)
             least = MIN(least, wait_ms);
     }
     return least;
@@ -39,24 +43,24 @@ static bool has_claim(const lk_seat_t *seat, const lk_claim_info_t *wanted)
     return false;
 }
 
-static size_t count_copies(const lk_poll_t *poll, const lk_claim_info_t *claim)
+static size_t count_copies(const lk_vote_t *vote, const lk_claim_info_t *claim)
 {
     size_t copies = 0;
-    for (size_t i = 0; i < poll->quorum->size; i++)
-        copies += has_claim(&poll->seats[i], claim);
+    for (size_t i = 0; i < vote->voters->count; i++)
+        copies += has_claim(&vote->seats[i], claim);
     return copies;
 }
 
 /* The claim that most servers have, if with those that were silent they could be a majority. */
-static lk_answer_t holder_of(const lk_poll_t *poll, size_t answered)
+static lk_answer_t holder_of(const lk_vote_t *vote, size_t answered)
 {
     lk_answer_t holder = {.outcome = LK_DONE};
     size_t most = 0;
-    for (size_t i = 0; i < poll->quorum->size; i++) {
-        const lk_answer_t *answer = &poll->seats[i].answer;
+    for (size_t i = 0; i < vote->voters->count; i++) {
+        const lk_answer_t *answer = &vote->seats[i].answer;
         for (size_t j = 0; j < answer->inspect.count; j++) {
-            const size_t copies = count_copies(poll, &answer->inspect.claims[j]);
-            if (copies <= most || lk_poll_is_blocked_by(poll, answered - copies))
+            const size_t copies = count_copies(vote, &answer->inspect.claims[j]);
+            if (copies <= most || lk_vote_is_blocked_by(vote, answered - copies))
                 continue;
             most = copies;
             holder.storage = answer->storage;
@@ -66,96 +70,112 @@ static lk_answer_t holder_of(const lk_poll_t *poll, size_t answered)
     return holder;
 }
 
-static lk_answer_t merge(const lk_poll_t *poll, lk_tally_t tally)
+static lk_answer_t merge(const lk_vote_t *vote, lk_tally_t tally)
 {
-    const lk_opcode_t opcode = poll->request->op.opcode;
+    const lk_opcode_t opcode = vote->asked->op.opcode;
     if (opcode == LK_OP_HELLO)
-        return (lk_answer_t){.outcome = LK_DONE, .hello.grace_left_ms = grace_left_ms(poll)};
-    if (opcode == LK_OP_INSPECT && tally.of[LK_VOTE_NO] == 0)
-        return holder_of(poll, tally.answered);
+        return (lk_answer_t){.outcome = LK_DONE, .hello.grace_left_ms = grace_left_ms(vote)};
+    if (opcode == LK_OP_INSPECT && tally.of[LK_BALLOT_NO] == 0)
+        return holder_of(vote, tally.answered);
 
     /* A claim that goes from every server is still one claim. Busy here means "ask again". */
-    lk_answer_t merged = {.outcome = tally.of[LK_VOTE_NO] > 0 ? LK_BUSY : LK_DONE};
-    for (size_t i = 0; i < poll->quorum->size && opcode != LK_OP_INSPECT; i++) {
-        const lk_removal_answer_t *removal = &poll->seats[i].answer.removal;
+    lk_answer_t merged = {.outcome = tally.of[LK_BALLOT_NO] > 0 ? LK_BUSY : LK_DONE};
+    for (size_t i = 0; i < vote->voters->count && opcode != LK_OP_INSPECT; i++) {
+        const lk_removal_answer_t *removal = &vote->seats[i].answer.removal;
         merged.removal.removed = MAX(merged.removal.removed, removal->removed);
         merged.removal.more |= removal->more;
     }
     return merged;
 }
 
-static void judge_all(lk_poll_t *poll)
+static void judge_all(lk_vote_t *vote)
 {
-    const lk_quorum_t *quorum = poll->quorum;
-    const lk_tally_t tally = lk_poll_tally(poll);
-    const bool greets = poll->request->op.opcode == LK_OP_HELLO;
-    const lk_time_t patience = greets ? MIN(GREETING_PATIENCE, quorum->patience) : quorum->patience;
-    const lk_error_t *failure = lk_poll_gravest_failure(poll);
+    const lk_voters_t *voters = vote->voters;
+    const lk_tally_t tally = lk_vote_tally(vote);
+    const bool is_hello = vote->asked->op.opcode == LK_OP_HELLO;
+    const lk_time_t linger = is_hello ? MIN(HELLO_LINGER, voters->linger) : voters->linger;
+    const lk_error_t *failure = lk_vote_gravest_failure(vote);
     lk_error_t error;
-    if (greets && lk_members_check(quorum, &error) != LK_OK)
-        lk_poll_fail(poll, &error);
-    else if (greets && failure != NULL && failure->status != LK_UNAVAILABLE)
-        lk_poll_fail(poll, failure);
-    else if (lk_poll_is_blocked_by(poll, tally.of[LK_VOTE_FAILED]))
-        lk_poll_fail_for_lack_of_majority(poll);
-    else if (tally.answered >= quorum->needed && !lk_poll_lingers(poll, patience, lk_now()))
-        lk_poll_answer(poll, merge(poll, tally));
-    else if (poll->linger_until != 0)
-        lk_timer_start(quorum->setup.loop, &poll->timer, poll->linger_until);
+    if (is_hello && lk_voters_check(voters, &error) != LK_OK)
+        lk_vote_fail(vote, &error);
+    else if (is_hello && failure != NULL && failure->status != LK_UNAVAILABLE)
+        lk_vote_fail(vote, failure);
+    else if (lk_vote_is_blocked_by(vote, tally.of[LK_BALLOT_FAILED]))
+        lk_vote_fail_for_lack_of_majority(vote);
+    else if (tally.answered >= voters->needed && !lk_vote_lingers(vote, linger, lk_now()))
+        lk_vote_answer(vote, merge(vote, tally));
+    else if (vote->linger_until != 0)
+        lk_timer_start(voters->setup->loop, &vote->timer, vote->linger_until);
 }
 
-static void close_poll(lk_poll_t *poll)
+static void free_vote(admin_vote_t *admin)
 {
-    for (size_t i = 0; i < poll->quorum->size; i++)
-        lk_seat_withdraw(&poll->seats[i]);
-    lk_poll_free(poll);
+    lk_list_remove(&admin->hook);
+    lk_vote_clear(&admin->vote);
+    g_free(admin);
 }
 
-static void review(lk_poll_t *poll)
+static void close_vote(lk_vote_t *vote)
 {
-    judge_all(poll);
-    if (poll->decided)
-        close_poll(poll);
+    for (size_t i = 0; i < vote->voters->count; i++)
+        lk_seat_withdraw(&vote->seats[i]);
+    free_vote(LK_CONTAINER(vote, admin_vote_t, vote));
+}
+
+static void review(lk_vote_t *vote)
+{
+    judge_all(vote);
+    if (vote->decided)
+        close_vote(vote);
 }
 
 static void on_timer(lk_timer_t *timer)
 {
-    review(LK_CONTAINER(timer, lk_poll_t, timer));
+    review(LK_CONTAINER(timer, lk_vote_t, timer));
 }
 
-static void on_vote(void *owner, const lk_answer_t *answer)
+static void on_ballot(void *owner, const lk_answer_t *answer)
 {
     lk_seat_t *seat = owner;
     lk_seat_answered(seat, answer);
-    lk_seat_vote(seat, answer);
-    review(seat->poll);
+    lk_seat_cast(seat, answer);
+    review(seat->vote);
 }
 
 static void on_sole_answer(void *owner, const lk_answer_t *answer)
 {
     lk_seat_t *seat = owner;
-    lk_poll_t *poll = seat->poll;
+    lk_vote_t *vote = seat->vote;
     lk_seat_answered(seat, answer);
-    lk_poll_answer(poll, *answer);
-    close_poll(poll);
+    lk_vote_answer(vote, *answer);
+    close_vote(vote);
 }
 
-void lk_quorum_admin_take(lk_quorum_t *quorum, lk_quorum_op_t *request)
+void lk_quorum_admin_take(lk_list_t *open, lk_voters_t *voters, lk_quorum_op_t *asked)
 {
-    lk_poll_t *poll = lk_poll_new(quorum, sizeof *poll, on_timer);
-    lk_poll_open(poll, request);
-    lk_op_t op = request->op;
+    admin_vote_t *admin = g_new(admin_vote_t, 1);
+    lk_vote_t *vote = &admin->vote;
+    lk_list_append(open, &admin->hook);
+    lk_vote_init(vote, voters, on_timer);
+    lk_vote_open(vote, asked);
+    lk_op_t op = asked->op;
     op.shard = 0;
     if (op.opcode == LK_OP_DISCOVER) {
-        lk_poll_answer(poll, (lk_answer_t){.outcome = LK_DONE, .discover.shards = quorum->size});
-        close_poll(poll);
+        lk_vote_answer(vote, (lk_answer_t){.outcome = LK_DONE, .discover.shards = voters->count});
+        close_vote(vote);
     } else if (op.subject.name_length == 0 && op.opcode != LK_OP_HELLO) {
-        lk_seat_t *seat = &poll->seats[request->op.shard % quorum->size];
+        lk_seat_t *seat = &vote->seats[asked->op.shard % voters->count];
         lk_seat_send(seat, &op, on_sole_answer);
     } else {
-        /* Whichever shard is greeted, what counts is whether the quorum as a whole is fit. */
-        lk_members_probe(quorum, lk_now());
-        for (size_t i = 0; i < quorum->size; i++)
-            lk_seat_send(&poll->seats[i], &op, on_vote);
+        /* Whichever shard a HELLO names, what counts is whether the quorum as a whole is fit. */
+        lk_voters_ping(voters, lk_now());
+        for (size_t i = 0; i < voters->count; i++)
+            lk_seat_send(&vote->seats[i], &op, on_ballot);
     }
+}
+
+void lk_quorum_admin_clear(lk_list_t *open)
+{
+    LK_LIST_EACH (hook, open)
+        free_vote(LK_CONTAINER(hook, admin_vote_t, hook));
 }

@@ -1,12 +1,10 @@
-/* One claim on all the servers. Its poll lasts from its first request until no server can have it,
- * and each request of the core's supersedes the one before. */
-#include "store/quorum/quorum_parts.h"
+#include "store/quorum/claim.h"
 
 #include "base/backoff.h"
 
 enum {
     SPREAD_ATTEMPTS = 6,
-    ANY_EARLIER_LIFE = 1 /* as a stamp */
+    ANY_EARLIER_STAMP = 1 /* as a stamp */
 };
 
 typedef enum step {
@@ -14,12 +12,13 @@ typedef enum step {
     STEP_SEALING, /* writing the greatest ticket back */
     STEP_RENEWING,
     STEP_RELEASING,
-    STEP_HELD, /* until the next request, it is spread to the servers that lack it */
+    STEP_HELD, /* until the next operation, it is spread to the servers that lack it */
     STEP_OVER
 } step_t;
 
-typedef struct claim {
-    lk_poll_t poll;
+typedef struct quorum_claim {
+    lk_vote_t vote;
+    lk_quorum_claims_t *claims;
     uint64_t serial;
     step_t step;
     uint64_t ticket;
@@ -29,21 +28,21 @@ typedef struct claim {
     /* Until when nobody else can have been granted the lock. Only so long may the claim be written
      * to a server that does not have it. */
     lk_time_t exclusive_until;
-    bool puts_back;
+    bool restores; /* this renewal may write the claim to a server that has forgotten it */
     unsigned spread_attempts;
     lk_time_t spread_at;
-} claim_t;
+} quorum_claim_t;
 
 static void on_answer(void *owner, const lk_answer_t *answer);
 
-static claim_t *claim_of(const lk_seat_t *seat)
+static quorum_claim_t *claim_of(const lk_seat_t *seat)
 {
-    return LK_CONTAINER(seat->poll, claim_t, poll);
+    return LK_CONTAINER(seat->vote, quorum_claim_t, vote);
 }
 
-static bool is_fenced(const claim_t *claim)
+static bool is_fenced(const quorum_claim_t *claim)
 {
-    return (claim->poll.quorum->store.capabilities & LK_CAN_FENCE) != 0;
+    return (claim->vote.voters->store->capabilities & LK_CAN_FENCE) != 0;
 }
 
 static bool is_releasing(const lk_seat_t *seat)
@@ -51,7 +50,7 @@ static bool is_releasing(const lk_seat_t *seat)
     return seat->op != NULL && seat->opcode == LK_OP_RELEASE;
 }
 
-static void rest_on(claim_t *claim, lk_majority_t *majority)
+static void rest_on(quorum_claim_t *claim, lk_majority_t *majority)
 {
     if (majority != NULL)
         lk_contact_ref(&majority->contact);
@@ -60,21 +59,23 @@ static void rest_on(claim_t *claim, lk_majority_t *majority)
     claim->basis = majority;
 }
 
-/* The life in which this server had the claim, if the hold rests on that. */
+/* This server's contact, if it is one of those that the hold rests on. */
 static const lk_contact_t *basis_at(const lk_seat_t *seat)
 {
-    const claim_t *claim = claim_of(seat);
-    return claim->basis != NULL ? claim->basis->parts[seat - claim->poll.seats] : NULL;
+    const quorum_claim_t *claim = claim_of(seat);
+    return claim->basis != NULL ? claim->basis->contacts[seat - claim->vote.seats] : NULL;
 }
 
-/* Each server gives the claim a ticket of its own at first, so all but a renewal go by its id. */
+/* What to ask one voter. Until the seal each server has a ticket of its own for the claim, so an
+ * acquire or a release finds it by its id. A stamp other than the server's own tells it that it may
+ * have forgotten the claim: a renewal then restores it, and a release does not call it missing. */
 static lk_op_t question(const lk_seat_t *seat, lk_opcode_t opcode)
 {
-    const claim_t *claim = claim_of(seat);
-    const lk_op_t *asked = &claim->poll.request->op;
+    const quorum_claim_t *claim = claim_of(seat);
+    const lk_op_t *asked = &claim->vote.asked->op;
     lk_op_t op = *asked;
     op.opcode = opcode;
-    op.repeats = opcode == LK_OP_ACQUIRE && seat->touched;
+    op.repeats = opcode == LK_OP_ACQUIRE && seat->may_have_claim;
     op.routine &= opcode == LK_OP_RENEW;
     if (opcode == LK_OP_ACQUIRE) {
         op.acquire = asked->opcode == LK_OP_ACQUIRE ? asked->acquire : (lk_acquire_op_t){0};
@@ -87,15 +88,15 @@ static lk_op_t question(const lk_seat_t *seat, lk_opcode_t opcode)
     } else {
         op.stamp = 0;
     }
-    if ((opcode == LK_OP_RENEW && claim->puts_back) ||
+    if ((opcode == LK_OP_RENEW && claim->restores) ||
         (opcode == LK_OP_RELEASE && claim->basis != NULL))
-        op.stamp = basis_at(seat) != NULL ? basis_at(seat)->stamp : ANY_EARLIER_LIFE;
+        op.stamp = basis_at(seat) != NULL ? basis_at(seat)->stamp : ANY_EARLIER_STAMP;
     return op;
 }
 
 static void ask(lk_seat_t *seat)
 {
-    const lk_op_t op = question(seat, seat->poll->request->op.opcode);
+    const lk_op_t op = question(seat, seat->vote->asked->op.opcode);
     lk_seat_send(seat, &op, on_answer);
 }
 
@@ -112,11 +113,12 @@ static void plant(lk_seat_t *seat)
     if (op.opcode == LK_OP_SEAL)
         op.seal.plants = true;
     op.deadline = 0;
-    seat->vote = LK_VOTE_PENDING;
+    seat->ballot = LK_BALLOT_PENDING;
     lk_seat_send(seat, &op, on_answer);
 }
 
-/* A frozen server runs what it was sent when it thaws, so the release waits for it. */
+/* A server freezes with our acquire in its socket, we give up, and it thaws and writes the claim.
+ * So the release is retried for as long as that claim could last. */
 static void undo(lk_seat_t *seat)
 {
     lk_op_t op = question(seat, LK_OP_RELEASE);
@@ -125,20 +127,20 @@ static void undo(lk_seat_t *seat)
     lk_seat_send(seat, &op, on_answer);
 }
 
-static void withdraw_all_but_releases(claim_t *claim)
+static void withdraw_all_but_releases(quorum_claim_t *claim)
 {
-    for (size_t i = 0; i < claim->poll.quorum->size; i++)
-        if (!is_releasing(&claim->poll.seats[i]))
-            lk_seat_withdraw(&claim->poll.seats[i]);
+    for (size_t i = 0; i < claim->vote.voters->count; i++)
+        if (!is_releasing(&claim->vote.seats[i]))
+            lk_seat_withdraw(&claim->vote.seats[i]);
 }
 
 /* Takes the claim off every server that may have it. */
-static void end(claim_t *claim)
+static void end(quorum_claim_t *claim)
 {
     withdraw_all_but_releases(claim);
-    for (size_t i = 0; i < claim->poll.quorum->size; i++) {
-        lk_seat_t *seat = &claim->poll.seats[i];
-        if (!seat->touched)
+    for (size_t i = 0; i < claim->vote.voters->count; i++) {
+        lk_seat_t *seat = &claim->vote.seats[i];
+        if (!seat->may_have_claim)
             lk_seat_withdraw(seat);
         else if (seat->op == NULL)
             undo(seat);
@@ -147,55 +149,56 @@ static void end(claim_t *claim)
     claim->step = STEP_OVER;
 }
 
-static void fail_for_now(claim_t *claim, const char *message)
+static void fail_for_now(quorum_claim_t *claim, const char *message)
 {
     lk_error_t error;
     lk_error_set(&error, LK_UNAVAILABLE, "%s", message);
-    lk_poll_fail(&claim->poll, &error);
+    lk_vote_fail(&claim->vote, &error);
 }
 
-/* What the members that said yes have promised together. */
-static lk_answer_t grant_of(claim_t *claim)
+/* What the voters that said yes have promised together. */
+static lk_answer_t grant_of(quorum_claim_t *claim)
 {
-    const lk_poll_t *poll = &claim->poll;
-    lk_majority_t *majority = lk_majority_of(poll, true);
+    const lk_vote_t *vote = &claim->vote;
+    lk_majority_t *majority = lk_majority_of(claim->claims->majorities, vote, true);
     lk_answer_t grant = {.outcome = LK_DONE, .sent_at = LK_NEVER, .contact = &majority->contact};
-    for (size_t i = 0; i < poll->quorum->size; i++) {
-        const lk_seat_t *seat = &poll->seats[i];
-        if (seat->vote == LK_VOTE_YES) {
+    for (size_t i = 0; i < vote->voters->count; i++) {
+        const lk_seat_t *seat = &vote->seats[i];
+        if (seat->ballot == LK_BALLOT_YES) {
             grant.sent_at = MIN(grant.sent_at, seat->answer.sent_at);
             grant.claim.ticket = MAX(grant.claim.ticket, seat->answer.claim.ticket);
         }
     }
     claim->exclusive_until =
-        MIN(majority->contact.sure_until, lk_safe_until(grant.sent_at, poll->request->op.lease_ms));
+        MIN(majority->contact.sure_until, lk_safe_until(grant.sent_at, vote->asked->op.lease_ms));
     return grant;
 }
 
-static void hold(claim_t *claim, lk_answer_t grant)
+static void hold(quorum_claim_t *claim, lk_answer_t grant)
 {
     rest_on(claim, LK_CONTAINER(grant.contact, lk_majority_t, contact));
     claim->step = STEP_HELD;
     claim->spread_attempts = 0;
     claim->spread_at = 0;
     grant.claim.ticket = claim->ticket;
-    lk_poll_answer(&claim->poll, grant);
+    lk_vote_answer(&claim->vote, grant);
 }
 
-static void start_sealing(claim_t *claim, uint64_t ticket)
+static void start_sealing(quorum_claim_t *claim, uint64_t ticket)
 {
-    lk_quorum_t *quorum = claim->poll.quorum;
+    lk_voters_t *voters = claim->vote.voters;
     claim->step = STEP_SEALING;
     claim->ticket = ticket;
-    quorum->store.highest_ticket = MAX(quorum->store.highest_ticket, ticket);
-    for (size_t i = 0; i < quorum->size; i++)
-        if (claim->poll.seats[i].vote == LK_VOTE_YES)
-            seal(&claim->poll.seats[i]);
+    voters->store->highest_ticket = MAX(voters->store->highest_ticket, ticket);
+    for (size_t i = 0; i < voters->count; i++)
+        if (claim->vote.seats[i].ballot == LK_BALLOT_YES)
+            seal(&claim->vote.seats[i]);
 }
 
-/* The first majority has to last until the second is in. Otherwise somebody could have come and
- * gone in between, with a greater ticket. */
-static void on_majority_granted(claim_t *claim, lk_time_t now)
+/* The seal counts only while the grants still do. Otherwise: a majority grants A ticket 10; those
+ * claims lapse or are forgotten; B is granted ticket 20, and releases; A's delayed acquires reach
+ * other servers and are sealed with 10; and A holds with a lower token than B had. */
+static void on_majority_granted(quorum_claim_t *claim, lk_time_t now)
 {
     const bool sealed = claim->step == STEP_SEALING;
     const lk_time_t granted_until = claim->exclusive_until;
@@ -210,38 +213,39 @@ static void on_majority_granted(claim_t *claim, lk_time_t now)
     }
 }
 
-static void refuse(claim_t *claim)
+static void refuse(quorum_claim_t *claim)
 {
-    lk_poll_t *poll = &claim->poll;
+    lk_vote_t *vote = &claim->vote;
     lk_answer_t busy = {.outcome = LK_BUSY,
-                        .claim.wait_ms = poll->request->op.lease_ms,
+                        .claim.wait_ms = vote->asked->op.lease_ms,
                         .sent_at = lk_now(),
-                        .contact = &lk_majority_of(poll, false)->contact};
-    for (size_t i = 0; i < poll->quorum->size; i++)
-        if (poll->seats[i].vote == LK_VOTE_NO)
-            busy.claim.wait_ms = MIN(busy.claim.wait_ms, poll->seats[i].answer.claim.wait_ms);
-    lk_poll_answer(poll, busy);
+                        .contact =
+                            &lk_majority_of(claim->claims->majorities, vote, false)->contact};
+    for (size_t i = 0; i < vote->voters->count; i++)
+        if (vote->seats[i].ballot == LK_BALLOT_NO)
+            busy.claim.wait_ms = MIN(busy.claim.wait_ms, vote->seats[i].answer.claim.wait_ms);
+    lk_vote_answer(vote, busy);
 }
 
-/* Busy takes a majority of answers: with fewer, nobody could have the lock. */
-static void judge_acquire(claim_t *claim, lk_tally_t tally, lk_time_t now)
+/* With fewer answers than a majority nobody could have the lock, which is an outage, not "busy". */
+static void judge_acquire(quorum_claim_t *claim, lk_tally_t tally, lk_time_t now)
 {
-    lk_poll_t *poll = &claim->poll;
-    const lk_quorum_t *quorum = poll->quorum;
-    const size_t against = tally.of[LK_VOTE_NO] + tally.of[LK_VOTE_FAILED];
+    lk_vote_t *vote = &claim->vote;
+    const lk_voters_t *voters = vote->voters;
+    const size_t against = tally.of[LK_BALLOT_NO] + tally.of[LK_BALLOT_FAILED];
     lk_error_t error;
-    if (lk_members_check(quorum, &error) != LK_OK) {
-        lk_poll_fail(poll, &error);
-    } else if (tally.of[LK_VOTE_YES] >= quorum->needed) {
+    if (lk_voters_check(voters, &error) != LK_OK) {
+        lk_vote_fail(vote, &error);
+    } else if (tally.of[LK_BALLOT_YES] >= voters->needed) {
         on_majority_granted(claim, now);
         return;
-    } else if (lk_poll_is_blocked_by(poll, tally.of[LK_VOTE_FAILED])) {
-        lk_poll_fail_for_lack_of_majority(poll);
-    } else if (claim->step == STEP_SEALING && lk_poll_is_blocked_by(poll, against)) {
+    } else if (lk_vote_is_blocked_by(vote, tally.of[LK_BALLOT_FAILED])) {
+        lk_vote_fail_for_lack_of_majority(vote);
+    } else if (claim->step == STEP_SEALING && lk_vote_is_blocked_by(vote, against)) {
         fail_for_now(claim, "a server that had granted it failed or forgot before it was sealed");
-    } else if (claim->step == STEP_ASKING && tally.answered >= quorum->needed &&
-               (lk_poll_is_blocked_by(poll, against) ||
-                !lk_poll_lingers(poll, quorum->patience, now))) {
+    } else if (claim->step == STEP_ASKING && tally.answered >= voters->needed &&
+               (lk_vote_is_blocked_by(vote, against) ||
+                !lk_vote_lingers(vote, voters->linger, now))) {
         refuse(claim);
     } else {
         return;
@@ -249,92 +253,94 @@ static void judge_acquire(claim_t *claim, lk_tally_t tally, lk_time_t now)
     end(claim);
 }
 
-static bool basis_has_forgotten(const claim_t *claim)
+static bool basis_has_forgotten(const quorum_claim_t *claim)
 {
-    for (size_t i = 0; i < claim->poll.quorum->size; i++)
-        if (claim->poll.seats[i].vote == LK_VOTE_NO && basis_at(&claim->poll.seats[i]) != NULL)
+    for (size_t i = 0; i < claim->vote.voters->count; i++)
+        if (claim->vote.seats[i].ballot == LK_BALLOT_NO && basis_at(&claim->vote.seats[i]) != NULL)
             return true;
     return false;
 }
 
-static void rest_unrenewed(claim_t *claim)
+static void rest_unrenewed(quorum_claim_t *claim)
 {
     claim->step = STEP_HELD;
     claim->exclusive_until = 0;
 }
 
-static void judge_renewal(claim_t *claim, lk_tally_t tally, lk_time_t now)
+static void judge_renewal(quorum_claim_t *claim, lk_tally_t tally, lk_time_t now)
 {
-    lk_poll_t *poll = &claim->poll;
-    const lk_quorum_t *quorum = poll->quorum;
-    const bool all_in = tally.of[LK_VOTE_PENDING] == 0;
-    if (claim->puts_back)
-        claim->exclusive_until = lk_majority_refresh(quorum, claim->basis);
+    lk_vote_t *vote = &claim->vote;
+    const lk_voters_t *voters = vote->voters;
+    const bool all_in = tally.of[LK_BALLOT_PENDING] == 0;
+    if (claim->restores)
+        claim->exclusive_until = lk_majority_refresh(voters, claim->basis);
 
-    if (poll->request->pending.done == NULL) {
-        lk_poll_answer(poll, (lk_answer_t){0}); /* to nobody */
+    if (vote->asked->pending.done == NULL) {
+        lk_vote_answer(vote, (lk_answer_t){0}); /* to nobody */
         rest_unrenewed(claim);
-    } else if (claim->puts_back && now >= claim->exclusive_until) {
+    } else if (claim->restores && now >= claim->exclusive_until) {
         fail_for_now(claim, "no majority has answered for a whole restart_grace_ms");
         rest_unrenewed(claim);
-    } else if (tally.of[LK_VOTE_YES] >= quorum->needed) {
+    } else if (tally.of[LK_BALLOT_YES] >= voters->needed) {
         hold(claim, grant_of(claim));
-    } else if (lk_poll_is_blocked_by(poll, tally.of[LK_VOTE_NO]) ||
+    } else if (lk_vote_is_blocked_by(vote, tally.of[LK_BALLOT_NO]) ||
                (all_in && basis_has_forgotten(claim))) {
-        lk_poll_answer(poll, (lk_answer_t){.outcome = LK_MISSING});
+        lk_vote_answer(vote, (lk_answer_t){.outcome = LK_MISSING});
         end(claim);
     } else if (all_in) {
-        lk_poll_fail_for_lack_of_majority(poll);
+        lk_vote_fail_for_lack_of_majority(vote);
         rest_unrenewed(claim);
     }
 }
 
-static void judge_release(claim_t *claim, lk_tally_t tally, lk_time_t now)
+static void judge_release(quorum_claim_t *claim, lk_tally_t tally, lk_time_t now)
 {
-    lk_poll_t *poll = &claim->poll;
-    const lk_quorum_t *quorum = poll->quorum;
-    if (lk_poll_is_blocked_by(poll, tally.of[LK_VOTE_NO]))
-        lk_poll_answer(poll, (lk_answer_t){.outcome = LK_MISSING});
-    else if (lk_poll_is_blocked_by(poll, tally.of[LK_VOTE_FAILED]))
-        lk_poll_fail_for_lack_of_majority(poll);
-    else if (tally.of[LK_VOTE_YES] >= quorum->needed ||
-             (tally.answered >= quorum->needed && !lk_poll_lingers(poll, quorum->patience, now)))
-        lk_poll_answer(poll, (lk_answer_t){.outcome = LK_DONE});
+    lk_vote_t *vote = &claim->vote;
+    const lk_voters_t *voters = vote->voters;
+    if (lk_vote_is_blocked_by(vote, tally.of[LK_BALLOT_NO]))
+        lk_vote_answer(vote, (lk_answer_t){.outcome = LK_MISSING});
+    else if (lk_vote_is_blocked_by(vote, tally.of[LK_BALLOT_FAILED]))
+        lk_vote_fail_for_lack_of_majority(vote);
+    else if (tally.of[LK_BALLOT_YES] >= voters->needed ||
+             (tally.answered >= voters->needed && !lk_vote_lingers(vote, voters->linger, now)))
+        lk_vote_answer(vote, (lk_answer_t){.outcome = LK_DONE});
     else
         return;
     end(claim);
 }
 
-/* So that the hold outlives any minority. What is in the way is mostly a rival's partial grant,
- * which is about to be undone. If a server that the hold rests on is gone, the majority may be too,
- * and only the renewal that follows can tell. Returns when to look again. */
-static lk_time_t spread(claim_t *claim, lk_time_t now)
+/* Copies a held claim to the servers that refused it, so that the hold outlives any minority. What
+ * was in the way there is mostly a rival's partial grant, which is about to be undone. It stops
+ * when a server of the basis is lost: the claim may then have no majority, which only the renewal
+ * that follows can tell. Returns when to look again. */
+static lk_time_t spread(quorum_claim_t *claim, lk_time_t now)
 {
-    if (now >= claim->exclusive_until || !lk_majority_stands(claim->poll.quorum, claim->basis)) {
+    if (now >= claim->exclusive_until || !lk_majority_stands(claim->vote.voters, claim->basis)) {
         withdraw_all_but_releases(claim);
         return LK_NEVER;
     }
-    const lk_tally_t tally = lk_poll_tally(&claim->poll);
-    if (tally.of[LK_VOTE_NO] == 0 || claim->spread_attempts == SPREAD_ATTEMPTS)
-        return tally.of[LK_VOTE_PENDING] > 0 ? claim->exclusive_until : LK_NEVER;
+    const lk_tally_t tally = lk_vote_tally(&claim->vote);
+    if (tally.of[LK_BALLOT_NO] == 0 || claim->spread_attempts == SPREAD_ATTEMPTS)
+        return tally.of[LK_BALLOT_PENDING] > 0 ? claim->exclusive_until : LK_NEVER;
     if (now < claim->spread_at)
         return MIN(claim->spread_at, claim->exclusive_until);
-    for (size_t i = 0; i < claim->poll.quorum->size; i++)
-        if (claim->poll.seats[i].vote == LK_VOTE_NO)
-            plant(&claim->poll.seats[i]);
+    for (size_t i = 0; i < claim->vote.voters->count; i++)
+        if (claim->vote.seats[i].ballot == LK_BALLOT_NO)
+            plant(&claim->vote.seats[i]);
     claim->spread_at =
         now + lk_backoff(8 * LK_MILLISECOND, LK_SECOND, claim->spread_attempts++, (uint64_t)now);
     return claim->exclusive_until;
 }
 
-/* A seat's question has its own deadline, but an earlier release in its place has not. */
-static lk_time_t time_out_undoers(claim_t *claim, lk_time_t now)
+/* A seat that is still undoing an earlier attempt has not been asked, and that release may go on
+ * for a lease. Its ballot fails at the operation's deadline. Returns when to look again. */
+static lk_time_t time_out_undoers(quorum_claim_t *claim, lk_time_t now)
 {
-    const lk_time_t deadline = claim->poll.request->op.deadline;
+    const lk_time_t deadline = claim->vote.asked->op.deadline;
     lk_time_t due = LK_NEVER;
-    for (size_t i = 0; i < claim->poll.quorum->size; i++) {
-        lk_seat_t *seat = &claim->poll.seats[i];
-        if (!seat->undoing || seat->vote != LK_VOTE_PENDING)
+    for (size_t i = 0; i < claim->vote.voters->count; i++) {
+        lk_seat_t *seat = &claim->vote.seats[i];
+        if (!seat->undoing || seat->ballot != LK_BALLOT_PENDING)
             continue;
         if (now >= deadline)
             lk_seat_time_out(seat);
@@ -344,11 +350,11 @@ static lk_time_t time_out_undoers(claim_t *claim, lk_time_t now)
     return due;
 }
 
-static lk_time_t judge(claim_t *claim, lk_time_t now)
+static lk_time_t judge(quorum_claim_t *claim, lk_time_t now)
 {
-    lk_poll_t *poll = &claim->poll;
+    lk_vote_t *vote = &claim->vote;
     lk_time_t due = time_out_undoers(claim, now);
-    const lk_tally_t tally = lk_poll_tally(poll);
+    const lk_tally_t tally = lk_vote_tally(vote);
     if (claim->step == STEP_RELEASING)
         judge_release(claim, tally, now);
     else if (claim->step == STEP_RENEWING)
@@ -356,139 +362,154 @@ static lk_time_t judge(claim_t *claim, lk_time_t now)
     else
         judge_acquire(claim, tally, now);
 
-    if (poll->linger_until > now)
-        due = MIN(due, poll->linger_until);
-    if (claim->step == STEP_RENEWING && claim->puts_back)
+    if (vote->linger_until > now)
+        due = MIN(due, vote->linger_until);
+    if (claim->step == STEP_RENEWING && claim->restores)
         due = MIN(due, claim->exclusive_until);
-    return poll->decided ? LK_NEVER : due;
+    return vote->decided ? LK_NEVER : due;
 }
 
-static bool is_idle(const claim_t *claim)
+static bool is_idle(const quorum_claim_t *claim)
 {
-    for (size_t i = 0; i < claim->poll.quorum->size; i++)
-        if (claim->poll.seats[i].op != NULL)
+    for (size_t i = 0; i < claim->vote.voters->count; i++)
+        if (claim->vote.seats[i].op != NULL)
             return false;
     return true;
 }
 
 /* After anything has happened. May free the claim. */
-static void review(claim_t *claim)
+static void review(quorum_claim_t *claim)
 {
-    lk_quorum_t *quorum = claim->poll.quorum;
+    lk_voters_t *voters = claim->vote.voters;
     const lk_time_t now = lk_now();
-    lk_time_t due = claim->poll.decided ? LK_NEVER : judge(claim, now);
+    lk_time_t due = claim->vote.decided ? LK_NEVER : judge(claim, now);
     if (claim->step == STEP_HELD)
         due = spread(claim, now);
     if (claim->step == STEP_OVER && is_idle(claim))
-        g_hash_table_remove(quorum->claims, &claim->serial);
+        g_hash_table_remove(claim->claims->by_serial, &claim->serial);
     else
-        lk_timer_start(quorum->setup.loop, &claim->poll.timer, due);
+        lk_timer_start(voters->setup->loop, &claim->vote.timer, due);
 }
 
 static void on_timer(lk_timer_t *timer)
 {
-    review(LK_CONTAINER(timer, claim_t, poll.timer));
+    review(LK_CONTAINER(timer, quorum_claim_t, vote.timer));
 }
 
 static void on_released(lk_seat_t *seat, const lk_answer_t *answer)
 {
-    const claim_t *claim = claim_of(seat);
+    const quorum_claim_t *claim = claim_of(seat);
     const bool failed = answer->outcome == LK_FAILED;
     const bool was_last_try = seat->undoing;
     seat->undoing = false;
     if (claim->step == STEP_RELEASING)
-        lk_seat_vote(seat, answer);
-    if (failed && answer->error->status == LK_UNAVAILABLE && seat->touched && !was_last_try) {
+        lk_seat_cast(seat, answer);
+    if (failed && answer->error->status == LK_UNAVAILABLE && seat->may_have_claim &&
+        !was_last_try) {
         undo(seat);
         return;
     }
-    seat->touched = false;
-    if (seat->vote != LK_VOTE_PENDING)
+    seat->may_have_claim = false;
+    if (seat->ballot != LK_BALLOT_PENDING)
         return;
-    if (claim->poll.decided)
-        seat->vote = LK_VOTE_NO;
+    if (claim->vote.decided)
+        seat->ballot = LK_BALLOT_NO;
     else
         ask(seat);
 }
 
-/* A request that was long on its way can write the claim after a successor has come and gone. So a
- * hold in doubt counts only the servers that had it while it was sure, and have not restarted. */
-static bool vouches(lk_seat_t *seat, const lk_answer_t *grant)
+/* Whether a server's yes shows that nobody else has held the lock. For a hold in doubt it may not:
+ * A's copy for server 3 is delayed; A's majority restarts empty; B is granted the lock and releases
+ * it; the copy lands, and server 3 says yes to A's renewal. So then only a server counts that had
+ * the claim while the hold was sure, and still has the same stamp. */
+static bool is_proof(lk_seat_t *seat, const lk_answer_t *grant)
 {
-    const claim_t *claim = claim_of(seat);
-    const bool in_doubt = claim->step == STEP_RENEWING && claim->basis != NULL && !claim->puts_back;
+    const quorum_claim_t *claim = claim_of(seat);
+    const bool in_doubt = claim->step == STEP_RENEWING && claim->basis != NULL && !claim->restores;
     if (!in_doubt && (claim->basis == NULL || lk_now() < claim->exclusive_until))
-        seat->vouching_life = grant->contact->stamp;
-    return !in_doubt || seat->vouching_life == grant->contact->stamp;
+        seat->sure_stamp = grant->contact->stamp;
+    return !in_doubt || seat->sure_stamp == grant->contact->stamp;
 }
 
 static void on_answer(void *owner, const lk_answer_t *answer)
 {
     lk_seat_t *seat = owner;
     lk_seat_answered(seat, answer);
-    claim_t *claim = claim_of(seat);
+    quorum_claim_t *claim = claim_of(seat);
     const bool granted = answer->outcome == LK_DONE;
     const bool overwritten = answer->outcome == LK_FAILED && answer->error->status == LK_MISMATCH;
-    seat->touched |= answer->opcode != LK_OP_RELEASE && (granted || answer->uncertain);
+    seat->may_have_claim |= answer->opcode != LK_OP_RELEASE && (granted || answer->uncertain);
     if (answer->opcode == LK_OP_RELEASE)
         on_released(seat, answer);
     else if (granted && answer->opcode == LK_OP_ACQUIRE && claim->step != STEP_ASKING &&
              is_fenced(claim))
         seal(seat);
-    else if ((granted && !vouches(seat, answer)) || (overwritten && answer->opcode == LK_OP_RENEW))
-        lk_seat_vote(seat, &(lk_answer_t){.outcome = LK_MISSING, .contact = answer->contact});
+    else if ((granted && !is_proof(seat, answer)) || (overwritten && answer->opcode == LK_OP_RENEW))
+        lk_seat_cast(seat, &(lk_answer_t){.outcome = LK_MISSING, .contact = answer->contact});
     else
-        lk_seat_vote(seat, answer);
+        lk_seat_cast(seat, answer);
     review(claim);
 }
 
-static void free_claim(void *claim)
+static void free_claim(void *data)
 {
+    quorum_claim_t *claim = data;
     rest_on(claim, NULL);
-    lk_poll_free(claim);
+    lk_vote_clear(&claim->vote);
+    g_free(claim);
 }
 
-GHashTable *lk_quorum_claims_new(void)
+void lk_quorum_claims_init(lk_quorum_claims_t *claims, lk_majorities_t *majorities)
 {
-    return g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, free_claim);
+    claims->majorities = majorities;
+    claims->by_serial = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, free_claim);
 }
 
-static claim_t *claim_for(lk_quorum_t *quorum, const lk_quorum_op_t *request)
+void lk_quorum_claims_clear(lk_quorum_claims_t *claims)
 {
-    const uint64_t serial = request->op.claimant.serial;
-    claim_t *claim = g_hash_table_lookup(quorum->claims, &serial);
+    g_hash_table_destroy(claims->by_serial);
+}
+
+static quorum_claim_t *claim_for(lk_quorum_claims_t *claims, const lk_quorum_op_t *asked)
+{
+    lk_voters_t *voters = claims->majorities->voters;
+    const uint64_t serial = asked->op.claimant.serial;
+    quorum_claim_t *claim = g_hash_table_lookup(claims->by_serial, &serial);
     if (claim != NULL)
         return claim;
-    claim = LK_CONTAINER(lk_poll_new(quorum, sizeof *claim, on_timer), claim_t, poll);
-    claim->serial = serial;
-    claim->longest_lease_ms = quorum->setup.settings->watchdog_ms;
-    for (size_t i = 0; i < quorum->size; i++)
-        claim->poll.seats[i].touched = request->op.opcode != LK_OP_ACQUIRE;
-    g_hash_table_insert(quorum->claims, &claim->serial, claim);
+    claim = g_new(quorum_claim_t, 1);
+    *claim = (quorum_claim_t){.claims = claims, .serial = serial};
+    lk_vote_init(&claim->vote, voters, on_timer);
+    claim->longest_lease_ms = voters->setup->settings->watchdog_ms;
+    for (size_t i = 0; i < voters->count; i++)
+        claim->vote.seats[i].may_have_claim = asked->op.opcode != LK_OP_ACQUIRE;
+    g_hash_table_insert(claims->by_serial, &claim->serial, claim);
     return claim;
 }
 
-void lk_quorum_claim_take(lk_quorum_t *quorum, lk_quorum_op_t *request)
+void lk_quorum_claims_take(lk_quorum_claims_t *claims, lk_quorum_op_t *asked)
 {
-    claim_t *claim = claim_for(quorum, request);
+    lk_voters_t *voters = claims->majorities->voters;
+    quorum_claim_t *claim = claim_for(claims, asked);
     const lk_time_t now = lk_now();
     withdraw_all_but_releases(claim);
-    lk_poll_open(&claim->poll, request);
-    claim->longest_lease_ms = MAX(claim->longest_lease_ms, request->op.lease_ms);
-    if (request->op.opcode == LK_OP_ACQUIRE) {
+    lk_vote_open(&claim->vote, asked);
+    claim->longest_lease_ms = MAX(claim->longest_lease_ms, asked->op.lease_ms);
+    if (asked->op.opcode == LK_OP_ACQUIRE) {
         claim->step = STEP_ASKING;
-        lk_members_probe(quorum, now);
-    } else if (request->op.opcode == LK_OP_RENEW) {
+        lk_voters_ping(voters, now);
+    } else if (asked->op.opcode == LK_OP_RENEW) {
         claim->step = STEP_RENEWING;
-        claim->ticket = request->op.renew.ticket;
+        claim->ticket = asked->op.renew.ticket;
     } else {
         claim->step = STEP_RELEASING;
     }
-    /* A hold that is in doubt may have had a successor, whom a second restart has erased too. */
-    claim->puts_back = claim->step == STEP_RENEWING && claim->basis != NULL &&
-                       now < lk_majority_refresh(quorum, claim->basis);
-    for (size_t i = 0; i < quorum->size; i++)
-        if (claim->poll.seats[i].op == NULL)
-            ask(&claim->poll.seats[i]);
+    /* A hold in doubt is not restored: the servers restart, B is granted the lock after the grace,
+     * and they restart again, so that nothing is left to tell of B. */
+    claim->restores = claim->step == STEP_RENEWING && claim->basis != NULL &&
+                      now < lk_majority_refresh(voters, claim->basis);
+    for (size_t i = 0; i < voters->count; i++)
+        if (claim->vote.seats[i].op == NULL)
+            ask(&claim->vote.seats[i]);
     review(claim);
 }

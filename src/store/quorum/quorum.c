@@ -1,23 +1,36 @@
 #include "store/quorum/quorum.h"
 
-#include "store/quorum/quorum_parts.h"
+#include "store/quorum/admin.h"
+#include "store/quorum/claim.h"
 
 #include <string.h>
 
-#define LONGEST_PATIENCE (250 * LK_MILLISECOND)
+typedef struct quorum {
+    lk_store_t store;
+    lk_store_setup_t setup;
+    lk_voters_t voters;
+    lk_majorities_t majorities;
+    lk_quorum_claims_t claims;
+    lk_list_t admin_votes;
+
+    /* The core submits from inside its callbacks, which a vote is in the middle of making. So
+     * operations wait here for the loop's next turn. */
+    lk_list_t inbox;
+    lk_task_t intake;
+} quorum_t;
 
 static void take_inbox(lk_task_t *task)
 {
-    lk_quorum_t *quorum = LK_CONTAINER(task, lk_quorum_t, intake);
+    quorum_t *quorum = LK_CONTAINER(task, quorum_t, intake);
     for (lk_list_t *hook = NULL; (hook = lk_list_pop(&quorum->inbox)) != NULL;) {
-        lk_quorum_op_t *request = LK_CONTAINER(hook, lk_quorum_op_t, hook);
-        const lk_opcode_t opcode = request->op.opcode;
-        if (request->pending.done == NULL && opcode != LK_OP_RELEASE)
-            g_free(request);
+        lk_quorum_op_t *asked = LK_CONTAINER(hook, lk_quorum_op_t, hook);
+        const lk_opcode_t opcode = asked->op.opcode;
+        if (asked->pending.done == NULL && opcode != LK_OP_RELEASE)
+            g_free(asked);
         else if (opcode == LK_OP_ACQUIRE || opcode == LK_OP_RENEW || opcode == LK_OP_RELEASE)
-            lk_quorum_claim_take(quorum, request);
+            lk_quorum_claims_take(&quorum->claims, asked);
         else
-            lk_quorum_admin_take(quorum, request);
+            lk_quorum_admin_take(&quorum->admin_votes, &quorum->voters, asked);
     }
 }
 
@@ -44,11 +57,10 @@ static lk_quorum_op_t *copy_op(const lk_op_t *op)
     const size_t label = size_of(op->claimant.label);
     const size_t pattern = op->opcode == LK_OP_SCAN ? size_of(op->scan.pattern) : 0;
 
-    lk_quorum_op_t *request =
-        g_malloc(sizeof *request + own + queued + name + arg + label + pattern);
-    *request = (lk_quorum_op_t){.op = *op};
-    lk_op_t *copy = &request->op;
-    char *room = (char *)(request + 1);
+    lk_quorum_op_t *asked = g_malloc(sizeof *asked + own + queued + name + arg + label + pattern);
+    *asked = (lk_quorum_op_t){.op = *op};
+    lk_op_t *copy = &asked->op;
+    char *room = (char *)(asked + 1);
     if (own > 0)
         copy->acquire.own_tickets = keep(&room, op->acquire.own_tickets, own);
     copy->claimant.queued_threads = keep(&room, op->claimant.queued_threads, queued);
@@ -57,19 +69,19 @@ static lk_quorum_op_t *copy_op(const lk_op_t *op)
     copy->claimant.label = keep(&room, op->claimant.label, label);
     if (pattern > 0)
         copy->scan.pattern = keep(&room, op->scan.pattern, pattern);
-    return request;
+    return asked;
 }
 
 static lk_pending_t *submit(lk_store_t *store, const lk_op_t *op, lk_answer_cb done, void *owner)
 {
-    lk_quorum_t *quorum = LK_CONTAINER(store, lk_quorum_t, store);
-    lk_quorum_op_t *request = copy_op(op);
-    request->pending = (lk_pending_t){done, owner, false};
+    quorum_t *quorum = LK_CONTAINER(store, quorum_t, store);
+    lk_quorum_op_t *asked = copy_op(op);
+    asked->pending = (lk_pending_t){.done = done, .owner = owner};
     if (op->deadline == 0)
-        request->op.deadline = lk_after_ms(lk_now(), quorum->setup.settings->timeout_ms);
-    lk_list_append(&quorum->inbox, &request->hook);
+        asked->op.deadline = lk_after_ms(lk_now(), quorum->setup.settings->timeout_ms);
+    lk_list_append(&quorum->inbox, &asked->hook);
     lk_loop_defer(quorum->setup.loop, &quorum->intake);
-    return &request->pending;
+    return &asked->pending;
 }
 
 static lk_status_t admits(const lk_store_t *store, const lk_type_spec_t *type, lk_error_t *error)
@@ -85,12 +97,12 @@ static lk_status_t admits(const lk_store_t *store, const lk_type_spec_t *type, l
 
 static bool is_tidying(const lk_store_t *store)
 {
-    const lk_quorum_t *quorum = LK_CONTAINER(store, const lk_quorum_t, store);
+    const quorum_t *quorum = LK_CONTAINER(store, const quorum_t, store);
     const lk_time_t now = lk_now();
-    for (size_t i = 0; i < quorum->size; i++) {
-        const lk_member_t *member = &quorum->members[i];
-        if (member->releases > 0 && member->absent_until != LK_NEVER &&
-            now < member->released_at + quorum->patience)
+    for (size_t i = 0; i < quorum->voters.count; i++) {
+        const lk_voter_t *voter = &quorum->voters.all[i];
+        if (voter->releases > 0 && voter->absent_until != LK_NEVER &&
+            now < voter->released_at + quorum->voters.linger)
             return true;
     }
     return !lk_list_is_empty(&quorum->inbox);
@@ -98,25 +110,75 @@ static bool is_tidying(const lk_store_t *store)
 
 static const lk_address_t *address_of(lk_store_t *store, size_t shard)
 {
-    const lk_quorum_t *quorum = LK_CONTAINER(store, lk_quorum_t, store);
-    return shard < quorum->size ? quorum->members[shard].settings.addresses : NULL;
+    const quorum_t *quorum = LK_CONTAINER(store, quorum_t, store);
+    return shard < quorum->voters.count ? quorum->voters.all[shard].settings.addresses : NULL;
 }
 
 static void free_store(lk_store_t *store)
 {
-    lk_quorum_t *quorum = LK_CONTAINER(store, lk_quorum_t, store);
-    for (size_t i = 0; i < quorum->size; i++)
-        quorum->members[i].store->methods->free(quorum->members[i].store);
-    g_hash_table_destroy(quorum->claims);
-    LK_LIST_EACH (hook, &quorum->polls)
-        lk_poll_free(LK_CONTAINER(hook, lk_poll_t, hook));
+    quorum_t *quorum = LK_CONTAINER(store, quorum_t, store);
+    lk_voters_clear(&quorum->voters);
+    lk_quorum_claims_clear(&quorum->claims);
+    lk_quorum_admin_clear(&quorum->admin_votes);
+    lk_majorities_clear(&quorum->majorities);
     LK_LIST_EACH (hook, &quorum->inbox)
         g_free(LK_CONTAINER(hook, lk_quorum_op_t, hook));
     lk_list_remove(&quorum->intake.hook);
-    lk_majorities_clear(quorum);
-    lk_contact_unref(quorum->nowhere);
-    g_free(quorum->members);
     g_free(quorum);
+}
+
+static quorum_t *quorum_of(const lk_voter_t *voter)
+{
+    return LK_CONTAINER(voter->voters, quorum_t, voters);
+}
+
+/* Nobody subscribes, and a claim is not lost for what one server says. */
+static void on_notice(void *voter, const lk_notice_t *notice)
+{
+    (void)voter;
+    (void)notice;
+}
+
+static void on_seen(void *voter, const lk_subject_t *subject, uint64_t serial, uint64_t ticket)
+{
+    const quorum_t *quorum = quorum_of(voter);
+    if (!g_hash_table_contains(quorum->claims.by_serial, &serial))
+        quorum->setup.events->seen(quorum->setup.owner, subject, serial, ticket);
+}
+
+static void on_contact_replaced(void *voter, const lk_contact_t *contact)
+{
+    (void)contact;
+    lk_majorities_replace(&quorum_of(voter)->majorities);
+}
+
+static void on_stamp_changed(lk_voters_t *voters)
+{
+    lk_majorities_replace(&LK_CONTAINER(voters, quorum_t, voters)->majorities);
+}
+
+static void on_reply_due(void *voter, bool due)
+{
+    const lk_store_setup_t *setup = &quorum_of(voter)->setup;
+    setup->events->reply_due(setup->owner, due);
+}
+
+static void on_connection(void *owner, const char *address, const lk_error_t *error)
+{
+    lk_voter_t *voter = owner;
+    quorum_t *quorum = quorum_of(voter);
+    if (error != NULL) {
+        voter->stamp = 0;
+        voter->absent_until = LK_NEVER;
+        lk_majorities_check(&quorum->majorities);
+    }
+    quorum->setup.events->connection(quorum->setup.owner, address, error);
+}
+
+static void on_grace_differs(void *voter, const char *address, int64_t other_grace_ms)
+{
+    const lk_store_setup_t *setup = &quorum_of(voter)->setup;
+    setup->events->grace_differs(setup->owner, address, other_grace_ms);
 }
 
 static lk_status_t check_settings(const lk_settings_t *settings, lk_error_t *error)
@@ -140,29 +202,30 @@ lk_store_t *lk_quorum_store_new(const lk_store_setup_t *setup, const lk_format_t
         .free = free_store,
         .address = address_of,
     };
-    const lk_settings_t *settings = setup->settings;
-    if (check_settings(settings, error) != LK_OK)
+    static const lk_store_events_t events = {
+        .notice = on_notice,
+        .seen = on_seen,
+        .contact_replaced = on_contact_replaced,
+        .reply_due = on_reply_due,
+        .connection = on_connection,
+        .grace_differs = on_grace_differs,
+    };
+    if (check_settings(setup->settings, error) != LK_OK)
         return NULL;
 
-    lk_quorum_t *quorum = g_new(lk_quorum_t, 1);
-    *quorum = (lk_quorum_t){
+    quorum_t *quorum = g_new(quorum_t, 1);
+    *quorum = (quorum_t){
         .setup = *setup,
-        .members = g_new(lk_member_t, settings->address_count),
-        .size = settings->address_count,
-        .needed = settings->address_count / 2 + 1,
-        .patience = MIN(settings->timeout_ms * LK_MILLISECOND / 4, LONGEST_PATIENCE),
+        .voters = {&quorum->setup, &quorum->store, .stamp_changed = on_stamp_changed},
         .intake.run = take_inbox,
-        .claims = lk_quorum_claims_new(),
-        .upkeep.fire = lk_majorities_tend,
-        .nowhere = lk_contact_ref(g_new0(lk_contact_t, 1)),
     };
+    lk_voters_init(&quorum->voters, format, &events);
+    lk_majorities_init(&quorum->majorities, &quorum->voters);
+    lk_quorum_claims_init(&quorum->claims, &quorum->majorities);
+    lk_list_init(&quorum->admin_votes);
     lk_list_init(&quorum->inbox);
-    lk_list_init(&quorum->polls);
-    lk_list_init(&quorum->majorities);
-    for (size_t i = 0; i < quorum->size; i++)
-        lk_member_init(quorum, i, format);
 
-    quorum->store = *quorum->members[0].store;
+    quorum->store = *quorum->voters.all[0].store;
     quorum->store.methods = &methods;
     quorum->store.capabilities = (format->capabilities & LK_CAN_FENCE) | LK_CAN_MIRROR;
     return &quorum->store;

@@ -1,4 +1,5 @@
-/* Redlock: the store that keeps each mutex on a majority of independent servers. */
+/* Redlock: the store that keeps each mutex on a majority of independent servers.
+ * doc/redlock.md has the protocol. */
 #ifndef LK_STORE_QUORUM_QUORUM_H
 #define LK_STORE_QUORUM_QUORUM_H
 

@@ -1,0 +1,109 @@
+#include "store/quorum/voter.h"
+
+#include "store/redis/redis.h"
+
+#define LONGEST_LINGER (250 * LK_MILLISECOND)
+#define PING_PAUSE (100 * LK_MILLISECOND)
+
+const char *lk_voter_name(const lk_voter_t *voter, char text[LK_ADDRESS_TEXT_SIZE])
+{
+    return lk_address_text(voter->settings.addresses, text);
+}
+
+void lk_voter_note(lk_voter_t *voter, const lk_answer_t *answer)
+{
+    const bool pinged = answer->opcode == LK_OP_HELLO;
+    if (answer->outcome == LK_FAILED) {
+        if (pinged) {
+            voter->absent_until = LK_NEVER;
+            voter->last_refusal = *answer->error;
+        }
+        return;
+    }
+    voter->last_refusal.status = LK_OK;
+    /* In its restart grace a server answers all but acquires, so only these two show that it is
+     * worth waiting for. */
+    if (pinged)
+        voter->absent_until = lk_after_ms(answer->sent_at, answer->hello.grace_left_ms);
+    else if (answer->opcode == LK_OP_ACQUIRE)
+        voter->absent_until = 0;
+    if (voter->stamp != answer->contact->stamp) {
+        voter->stamp = answer->contact->stamp;
+        voter->voters->stamp_changed(voter->voters);
+    }
+}
+
+static void on_pong(void *owner, const lk_answer_t *answer)
+{
+    lk_voter_t *voter = owner;
+    voter->pinging = false;
+    voter->ping_at = lk_now() + PING_PAUSE;
+    lk_voter_note(voter, answer);
+}
+
+void lk_voters_ping(lk_voters_t *voters, lk_time_t now)
+{
+    for (size_t i = 0; i < voters->count; i++) {
+        lk_voter_t *voter = &voters->all[i];
+        if (voter->pinging || now < voter->ping_at ||
+            (voter->stamp != 0 && voter->absent_until != LK_NEVER))
+            continue;
+        voter->pinging = true;
+        voter->store->methods->submit(voter->store, &(lk_op_t){.opcode = LK_OP_HELLO}, on_pong,
+                                      voter);
+    }
+}
+
+lk_status_t lk_voters_check(const lk_voters_t *voters, lk_error_t *error)
+{
+    char name[LK_ADDRESS_TEXT_SIZE];
+    char other_name[LK_ADDRESS_TEXT_SIZE];
+    for (size_t i = 0; i < voters->count; i++) {
+        const lk_voter_t *voter = &voters->all[i];
+        if (lk_redis_is_sharded(voter->store))
+            return lk_error_set(error, LK_INVALID,
+                                "%s is a cluster node, and a quorum needs independent servers",
+                                lk_voter_name(voter, name));
+        if (voter->last_refusal.status == LK_INVALID)
+            return lk_error_set(error, LK_INVALID, "a quorum needs independent primaries, but %s",
+                                voter->last_refusal.message);
+        for (size_t j = 0; j < i && voter->stamp != 0; j++)
+            if (voters->all[j].stamp == voter->stamp)
+                return lk_error_set(
+                    error, LK_INVALID, "the quorum names one server twice, as %s and as %s",
+                    lk_voter_name(&voters->all[j], other_name), lk_voter_name(voter, name));
+    }
+    return LK_OK;
+}
+
+void lk_voters_init(lk_voters_t *voters, const lk_format_t *format, const lk_store_events_t *events)
+{
+    const lk_settings_t *settings = voters->setup->settings;
+    voters->count = settings->address_count;
+    voters->needed = voters->count / 2 + 1;
+    voters->linger = MIN(settings->timeout_ms * LK_MILLISECOND / 4, LONGEST_LINGER);
+    voters->nowhere = lk_contact_ref(g_new0(lk_contact_t, 1));
+    voters->all = g_new(lk_voter_t, voters->count);
+    for (size_t i = 0; i < voters->count; i++) {
+        lk_voter_t *voter = &voters->all[i];
+        *voter = (lk_voter_t){.voters = voters, .settings = *settings};
+        voter->settings.topology = LK_TOPOLOGY_SINGLE;
+        voter->settings.addresses += i;
+        voter->settings.address_count = 1;
+        voter->settings.replica_acks = 0;
+
+        lk_store_setup_t setup = *voters->setup;
+        setup.settings = &voter->settings;
+        setup.events = events;
+        setup.owner = voter;
+        voter->store = lk_redis_store_new(&setup, format);
+    }
+}
+
+void lk_voters_clear(lk_voters_t *voters)
+{
+    for (size_t i = 0; i < voters->count; i++)
+        voters->all[i].store->methods->free(voters->all[i].store);
+    lk_contact_unref(voters->nowhere);
+    g_clear_pointer(&voters->all, g_free);
+}
