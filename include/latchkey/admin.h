@@ -38,9 +38,9 @@ LK_API lk_status_t lk_inspect(lk_client_t *client, const char *name, lk_claim_cb
                               void *user_data);
 
 /* As lk_inspect() for every lock whose name matches a Redis glob (NULL: all), in no order, passing
- * over foreign data. It streams by SCAN, so a lock that comes or goes meanwhile may be missed, and
- * one may come twice if Redis shrinks its tables. If a shard fails, the others are still reported
- * before the failure is returned. */
+ * over foreign data. It streams by SCAN, and starts a shard again if it fails over. No lock comes
+ * twice, but one that comes, goes or is moved to another shard meanwhile may be missed. If a shard
+ * fails, the others are still reported before the failure is returned. */
 LK_API lk_status_t lk_list(lk_client_t *client, const char *pattern, lk_claim_cb each,
                            void *user_data);
 
@@ -63,7 +63,14 @@ LK_API char *lk_key(lk_client_t *client, const char *name);
  * lock with this client's settings. Release it with free(). */
 LK_API lk_status_t lk_install(lk_client_t *client, char **rule);
 
-/* One primary, or one member of a quorum. Valid during the callback. */
+/* The keys that a server's maxmemory-policy lets it evict once it is full. */
+typedef enum lk_evictable {
+    LK_EVICTABLE_NONE,
+    LK_EVICTABLE_EXPIRING,
+    LK_EVICTABLE_ALL
+} lk_evictable_t;
+
+/* One primary, or one server of a quorum. Valid during the callback. */
 typedef struct lk_server_info {
     const char *address;
     lk_status_t status;    /* LK_OK if this client can keep locks there */
@@ -74,6 +81,21 @@ typedef struct lk_server_info {
     int64_t clock_offset_us; /* how far its clock is ahead of this host's */
     bool survives_restart;   /* this client's holds do, given its format and `restart_grace_ms` */
     bool waits_for_replicas; /* false with `replica_acks=0` */
+
+    /* What `info` says. Without it these are 0 or "". */
+    const char *software; /* "Redis" or "Valkey" */
+    const char *version;
+    bool too_old;
+    const char *eviction_policy;
+    lk_evictable_t evictable;
+    bool evicts_locks;    /* in this client's format, under the present memory limit */
+    int64_t memory_limit; /* in bytes; 0 if there is none */
+    int64_t memory_used;
+    bool append_only;
+    bool save_failed;       /* so it refuses writes */
+    const char *replica_of; /* "host:port", or "" for a primary */
+    unsigned replicas;
+    unsigned replicas_online;
 } lk_server_info_t;
 
 typedef void (*lk_server_cb)(const lk_server_info_t *server, void *user_data);

@@ -30,6 +30,7 @@ static lk_status_t take_claims(lk_walk_t *walk, lk_target_t *target, const lk_an
         claim.name = target->name;
         walk->stopped = !inspection->each(&claim, inspection->user_data);
     }
+    target->reported |= page->count > 0;
     *again = page->resume_after > target->after_ticket;
     target->after_ticket = page->resume_after;
     return LK_OK;

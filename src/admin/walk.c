@@ -3,7 +3,8 @@
 #include <string.h>
 
 enum {
-    WAVE = 512 /* operations in flight */
+    WAVE = 512,       /* operations in flight */
+    MOST_RESTARTS = 8 /* of one shard's scan */
 };
 
 lk_status_t lk_ask(lk_client_t *client, const lk_op_t *op, lk_call_t *call)
@@ -91,50 +92,101 @@ lk_status_t lk_walk_targets(lk_walk_t *walk, lk_target_t *targets, size_t count)
     return status;
 }
 
+/* Its tables are changed and freed with forks blocked. */
 typedef struct scan {
     lk_walk_t *walk;
     const char *pattern;
-    GHashTable *seen; /* names, where shards repeat one another; else NULL */
+    GHashTable *reported; /* names */
+    GHashTable *finished; /* the addresses of the servers that were scanned, or failed */
 } scan_t;
+
+static void add_to(GHashTable *set, const void *item)
+{
+    lk_fork_block();
+    g_hash_table_add(set, (void *)item);
+    lk_fork_unblock();
+}
 
 static lk_status_t walk_page(scan_t *scan, const lk_scan_answer_t *page)
 {
-    g_autofree lk_target_t *targets = g_new(lk_target_t, page->count);
+    lk_target_t *targets = g_new(lk_target_t, page->count);
     size_t count = 0;
-    lk_fork_block();
     for (size_t i = 0; i < page->count; i++)
-        if (scan->seen == NULL || g_hash_table_add(scan->seen, g_strdup(page->names[i])))
+        if (!g_hash_table_contains(scan->reported, page->names[i]))
             targets[count++] = (lk_target_t){.name = page->names[i]};
-    lk_fork_unblock();
-    return lk_walk_targets(scan->walk, targets, count);
-}
-
-static lk_status_t walk_shard(scan_t *scan, size_t shard)
-{
-    lk_status_t status = LK_OK;
-    lk_op_t op = {LK_OP_SCAN, .shard = shard, .scan.pattern = scan->pattern};
-    do {
-        lk_call_t page;
-        if ((status = lk_ask(scan->walk->client, &op, &page)) == LK_OK)
-            status = walk_page(scan, &page.answer.scan);
-        op.scan.cursor = page.answer.scan.cursor;
-        lk_answer_clear(&page.answer);
-    } while (status == LK_OK && !scan->walk->stopped && op.scan.cursor != 0);
+    const lk_status_t status = lk_walk_targets(scan->walk, targets, count);
+    for (size_t i = 0; i < count; i++)
+        if (targets[i].reported)
+            add_to(scan->reported, g_strdup(targets[i].name));
+    g_free(targets);
     return status;
 }
 
-static lk_status_t walk_shards(scan_t *scan)
+/* Scans one server from end to end: that of this shard, or whichever takes its number meanwhile.
+ * `*server` follows which it is. */
+static lk_status_t walk_shard(scan_t *scan, size_t shard, const lk_address_t **server)
+{
+    lk_op_t op = {LK_OP_SCAN, .shard = shard, .scan.pattern = scan->pattern};
+    uint64_t connection = 0;
+    for (unsigned restarts = 0; restarts <= MOST_RESTARTS;) {
+        lk_call_t call;
+        lk_status_t status = lk_ask(scan->walk->client, &op, &call);
+        if (status != LK_OK)
+            return status;
+        const lk_scan_answer_t *page = &call.answer.scan;
+        const bool follows =
+            op.scan.cursor == 0 || (page->server == *server && page->connection == connection);
+        *server = page->server;
+        connection = page->connection;
+        op.scan.cursor = follows ? page->cursor : 0;
+        restarts += !follows;
+        status = walk_page(scan, page);
+        lk_answer_clear(&call.answer);
+        if (status != LK_OK || scan->walk->stopped || (follows && op.scan.cursor == 0))
+            return status;
+    }
+    return lk_fail(LK_UNAVAILABLE,
+                   "the connection to Redis was lost again and again during a scan");
+}
+
+/* Finds a server that is a primary now and has not been scanned. `*server` is NULL if none is. */
+static lk_status_t next_shard(const scan_t *scan, size_t *shard, const lk_address_t **server)
+{
+    size_t count = 0;
+    lk_client_t *client = scan->walk->client;
+    const lk_engine_t *engine = NULL;
+    if (lk_count_shards(client, &count) != LK_OK ||
+        (engine = lk_client_enter(client, LK_CLIENT_DRAINING)) == NULL)
+        return lk_thread_error()->status;
+    lk_store_t *store = engine->store;
+    *shard = 0;
+    while ((*server = store->methods->address(store, *shard)) != NULL &&
+           g_hash_table_contains(scan->finished, *server))
+        ++*shard;
+    lk_client_unlock(client);
+    return *server != NULL || *shard > 0 ? LK_OK
+                                         : lk_fail(LK_UNAVAILABLE, "no primary is known just now");
+}
+
+static lk_status_t walk_shards(scan_t *scan, bool mirrored)
 {
     lk_error_t failure = {LK_OK, ""};
     size_t failed = 0;
-    size_t count = 0;
-    if (lk_count_shards(scan->walk->client, &count) != LK_OK)
-        return lk_thread_error()->status;
-    for (size_t shard = 0; shard < count && !scan->walk->stopped; shard++)
-        if (walk_shard(scan, shard) != LK_OK && failed++ == 0)
+    while (!scan->walk->stopped) {
+        size_t shard = 0;
+        const lk_address_t *server = NULL;
+        if (next_shard(scan, &shard, &server) != LK_OK)
+            return lk_thread_error()->status;
+        /* Whatever a majority has, one of those that answered has too. */
+        if (server == NULL && mirrored && 2 * failed < shard)
+            return LK_OK;
+        if (server == NULL)
+            break;
+        if (walk_shard(scan, shard, &server) != LK_OK && failed++ == 0)
             failure = *lk_thread_error();
-    /* Whatever a majority has, one of those that answered has too. */
-    if (failed == 0 || (scan->seen != NULL && 2 * failed < count))
+        add_to(scan->finished, server);
+    }
+    if (failed == 0 || (mirrored && scan->walk->stopped))
         return LK_OK;
     *lk_thread_error() = failure;
     return failure.status;
@@ -147,15 +199,17 @@ lk_status_t lk_walk_matches(lk_walk_t *walk, const char *pattern)
     const lk_engine_t *engine = lk_client_enter(walk->client, LK_CLIENT_DRAINING);
     if (engine == NULL)
         return lk_thread_error()->status;
-    scan_t scan = {walk, pattern != NULL ? pattern : "*", NULL};
-    if ((engine->store->capabilities & LK_CAN_MIRROR) != 0)
-        scan.seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    const bool mirrored = (engine->store->capabilities & LK_CAN_MIRROR) != 0;
+    scan_t scan = {walk, pattern != NULL ? pattern : "*",
+                   g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
+                   g_hash_table_new(NULL, NULL)};
     lk_client_unlock(walk->client);
 
     walk->skips_foreign = true;
-    const lk_status_t status = walk_shards(&scan);
+    const lk_status_t status = walk_shards(&scan, mirrored);
     lk_fork_block();
-    g_clear_pointer(&scan.seen, g_hash_table_destroy);
+    g_hash_table_destroy(scan.reported);
+    g_hash_table_destroy(scan.finished);
     lk_fork_unblock();
     return status;
 }

@@ -10,6 +10,7 @@ typedef struct lk_target {
     const char *name;
     uint64_t ticket;       /* to force */
     uint64_t after_ticket; /* to inspect */
+    bool reported; /* `take` may set it, so that a scan passes over the name if it comes again */
 } lk_target_t;
 
 typedef struct lk_walk {
@@ -28,7 +29,8 @@ typedef struct lk_walk {
 /* Sends the operations in batches and takes their answers in order, one target's all together. */
 lk_status_t lk_walk_targets(lk_walk_t *walk, lk_target_t *targets, size_t count);
 
-/* The same for every name on every shard that matches the glob, which may be NULL. */
+/* The same for every name on every shard that matches the glob, which may be NULL. A
+ * shard that fails over meanwhile is scanned again. */
 lk_status_t lk_walk_matches(lk_walk_t *walk, const char *pattern);
 
 lk_status_t lk_count_shards(lk_client_t *client, size_t *count);

@@ -2,6 +2,7 @@
 #ifndef LK_STORE_OP_H
 #define LK_STORE_OP_H
 
+#include "config/settings.h"
 #include "os/loop.h"
 #include "store/subject.h"
 
@@ -196,6 +197,11 @@ typedef struct lk_scan_answer {
     const char *const *names;
     size_t count;
     uint64_t cursor; /* of the next page, or 0 after the last */
+
+    /* A cursor means nothing to another server, and one address may lead to several in turn. So
+     * pages belong together only if they came from one server over one connection. */
+    const lk_address_t *server; /* to be compared with what the store's `address` gives */
+    uint64_t connection;
 } lk_scan_answer_t;
 
 typedef struct lk_count_answer {

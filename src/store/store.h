@@ -81,7 +81,8 @@ typedef struct lk_store_class {
     /* Frees the operations that are left without completing them. Nobody may be subscribed. */
     void (*free)(lk_store_t *store);
 
-    /* Where shard number `shard` is, or NULL if that is not known. */
+    /* Where shard number `shard` is, or NULL if that is not known. A failover may renumber the
+     * shards, but an address keeps its pointer for as long as the store lives. */
     const lk_address_t *(*address)(lk_store_t *store, size_t shard);
 } lk_store_class_t;
 
@@ -118,12 +119,11 @@ typedef struct lk_store_setup {
 /* The store that the settings ask for. Does no I/O. NULL on failure. */
 lk_store_t *lk_store_new(const lk_store_setup_t *setup, lk_error_t *error);
 
-/* Fills in what a connection of its own can learn about a server, since a store hangs up on one
- * that is unfit. It blocks, without the mutex, which it takes. Returns `server->info`, to be freed
- * with g_free(). */
-char *lk_store_examine(const lk_settings_t *settings, const lk_transport_t *transport,
-                       pthread_mutex_t *mutex, const lk_address_t *address,
-                       lk_server_info_t *server);
+/* Completes `server` with what a connection of its own can learn, since a store hangs up on a
+ * server that is unfit, and passes it to `each`. It blocks, and is called without the mutex. */
+void lk_store_examine(const lk_settings_t *settings, const lk_transport_t *transport,
+                      pthread_mutex_t *mutex, const lk_address_t *address, lk_server_info_t server,
+                      lk_server_cb each, void *user_data);
 
 /* The commands, one a line, that let a user "app" lock. Free the text with g_free(). */
 char *lk_store_acl(const lk_settings_t *settings, const char *prefix,

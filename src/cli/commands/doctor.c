@@ -4,7 +4,6 @@
 #include "cli/output/report.h"
 #include "cli/output/text.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -57,83 +56,55 @@ static G_GNUC_PRINTF(5, 6) void find(exam_t *exam, const char *check, level_t le
     g_string_append_c(out, '\n');
 }
 
-typedef struct field {
-    char text[64];
-} field_t;
-
-/* The value of a line of INFO, or "". */
-static field_t field(const exam_t *exam, const char *name)
-{
-    g_autofree char *start = g_strconcat("\n", name, ":", NULL);
-    const char *line = strstr(exam->server->info, start);
-    field_t value = {""};
-    if (line != NULL) {
-        line += strlen(start);
-        g_strlcpy(value.text, line, MIN(sizeof value.text, strcspn(line, "\r\n") + 1));
-    }
-    return value;
-}
-
-static int64_t number(const exam_t *exam, const char *name)
-{
-    return g_ascii_strtoll(field(exam, name).text, NULL, 10);
-}
-
-static bool is(const exam_t *exam, const char *name, const char *value)
-{
-    return strcmp(field(exam, name).text, value) == 0;
-}
-
 static void check_version(exam_t *exam)
 {
-    const bool valkey = !is(exam, "valkey_version", "");
-    const bool old = number(exam, "redis_version") < 7;
-    find(exam, "version", old ? FAILURE : FINE,
-         old ? "Locks are kept by Functions, which came with Redis 7. Upgrade the server." : "",
-         "%s %s", valkey ? "Valkey" : "Redis",
-         field(exam, valkey ? "valkey_version" : "redis_version").text);
+    const lk_server_info_t *server = exam->server;
+    find(exam, "version", server->too_old ? FAILURE : FINE,
+         server->too_old
+             ? "Locks are kept by Functions, which came with Redis 7. Upgrade the server."
+             : "",
+         "%s %s", server->software, server->version);
 }
 
 static void check_eviction(exam_t *exam)
 {
-    const field_t policy = field(exam, "maxmemory_policy");
-    const bool limited = number(exam, "maxmemory") > 0;
-    level_t level = FINE;
+    const lk_server_info_t *server = exam->server;
+    const level_t level = server->evicts_locks                     ? FAILURE
+                          : server->evictable != LK_EVICTABLE_NONE ? WARNING
+                                                                   : FINE;
     const char *advice = "";
-    if (g_str_has_prefix(policy.text, "allkeys-")) {
-        level = limited ? FAILURE : WARNING;
+    if (server->evictable == LK_EVICTABLE_ALL) {
         advice = "With a memory limit, a held lock can be evicted and get a second holder.\n"
                  "CONFIG SET maxmemory-policy noeviction, or keep locks on another server.";
-    } else if (g_str_has_prefix(policy.text, "volatile-")) {
-        level = WARNING;
+    } else if (server->evictable == LK_EVICTABLE_EXPIRING) {
         advice = "Keys with a TTL can be evicted. So native locks get none and dead ones stay,\n"
                  "and with a memory limit the other formats are refused.\n"
                  "Run `latchkey sweep` daily, or CONFIG SET maxmemory-policy noeviction.";
     }
-    find(exam, "eviction", level, advice, "%s, %s memory limit", policy.text,
-         limited ? "with a" : "no");
+    find(exam, "eviction", level, advice, "%s, %s memory limit", server->eviction_policy,
+         server->memory_limit > 0 ? "with a" : "no");
 }
 
 static void check_memory(exam_t *exam)
 {
-    const int64_t limit = number(exam, "maxmemory");
+    const int64_t limit = exam->server->memory_limit;
     if (limit <= 0)
         return;
-    const double percent = 100.0 * (double)number(exam, "used_memory") / (double)limit;
-    const level_t level = percent >= 100 && is(exam, "maxmemory_policy", "noeviction") ? FAILURE
-                          : percent >= NEARLY_FULL_PERCENT                             ? WARNING
-                                                                                       : FINE;
+    const double percent = 100.0 * (double)exam->server->memory_used / (double)limit;
+    const level_t level = percent >= 100 && exam->server->evictable == LK_EVICTABLE_NONE ? FAILURE
+                          : percent >= NEARLY_FULL_PERCENT                               ? WARNING
+                                                                                         : FINE;
     find(exam, "memory", level,
          level == FINE ? ""
                        : "A full server grants no lock, though holders keep theirs.\n"
                          "Free some memory, or raise maxmemory.",
-         "%.0f%% of %s is in use", percent, field(exam, "maxmemory_human").text);
+         "%.0f%% of %.1f MiB is in use", percent, (double)limit / (1 << 20));
 }
 
 static void check_persistence(exam_t *exam)
 {
-    const char *log = number(exam, "aof_enabled") != 0 ? "on" : "off";
-    if (is(exam, "aof_last_write_status", "err") || is(exam, "rdb_last_bgsave_status", "err"))
+    const char *log = exam->server->append_only ? "on" : "off";
+    if (exam->server->save_failed)
         find(exam, "persistence", WARNING,
              "Redis refuses writes while it cannot save, so locks are not granted or renewed.\n"
              "See its log, and check its disk.",
@@ -150,27 +121,24 @@ static void check_persistence(exam_t *exam)
 
 static void check_replicas(exam_t *exam)
 {
-    if (is(exam, "role", "slave")) {
+    if (*exam->server->replica_of != '\0') {
         find(exam, "replicas", FAILURE, "A replica grants no lock. Name the primary in the URL.",
-             "this is a replica of %s:%s", field(exam, "master_host").text,
-             field(exam, "master_port").text);
+             "this is a replica of %s", exam->server->replica_of);
         return;
     }
-    const int64_t count = number(exam, "connected_slaves");
-    int64_t online = 0;
-    for (const char *at = exam->server->info; (at = strstr(at, ",state=online")) != NULL; at++)
-        online++;
+    const unsigned count = exam->server->replicas;
+    const unsigned online = exam->server->replicas_online;
     if (online < count)
         find(exam, "replicas", WARNING,
              "Grants may stall, since they wait for replicas. Check the replicas' logs.",
-             "only %" PRId64 " of %" PRId64 " are online", online, count);
+             "only %u of %u are online", online, count);
     else if (count > 0 && !exam->server->waits_for_replicas)
         find(exam, "replicas", WARNING,
              "A failover can give a lock to two holders. Leave replica_acks at auto.",
-             "%" PRId64 " online, but this client waits for none", online);
+             "%u online, but this client waits for none", online);
     else if (count > 0)
         find(exam, "replicas", FINE, "",
-             "%" PRId64 " online; grants wait for replicas, to survive a failover", online);
+             "%u online; grants wait for replicas, to survive a failover", online);
     else
         find(exam, "replicas", FINE, "",
              "none; while this server is down, it grants and renews nothing");

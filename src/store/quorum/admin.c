@@ -147,7 +147,10 @@ static void on_sole_answer(void *owner, const lk_answer_t *answer)
     lk_seat_t *seat = owner;
     lk_vote_t *vote = seat->vote;
     lk_seat_answered(seat, answer);
-    lk_vote_answer(vote, *answer);
+    lk_answer_t relayed = *answer;
+    if (answer->opcode == LK_OP_SCAN)
+        relayed.scan.server = seat->voter->settings.addresses;
+    lk_vote_answer(vote, relayed);
     close_vote(vote);
 }
 

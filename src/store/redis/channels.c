@@ -2,12 +2,15 @@
  * are only ever a short cut, so whenever one may have been missed the watchers are prompted. */
 #include "store/redis/redis_parts.h"
 
+#include "base/backoff.h"
 #include "store/redis/refusal.h"
 
 #include <string.h>
 
 #define LINGER LK_SECOND /* before an unwatched channel is given up */
 #define RETRY_PAUSE (100 * LK_MILLISECOND)
+#define PAUSE_AFTER_DENIAL (2 * LK_SECOND)
+#define LONGEST_PAUSE_AFTER_DENIAL (30 * LK_SECOND)
 
 typedef struct lk_channel {
     lk_list_t hook; /* on its shard's list, or homeless */
@@ -79,6 +82,18 @@ static void prompt_watchers(channel_t *channel)
         setup->events->prompt(setup->owner, LK_CONTAINER(hook, lk_subscription_t, hook));
 }
 
+/* Waiters poll meanwhile. Rights can be granted at any time, so they are tried again later. */
+static void do_without_messages(lk_redis_t *redis)
+{
+    if ((redis->store.capabilities & LK_CAN_WAKE) == 0)
+        return;
+    redis->store.capabilities &= ~(unsigned)(LK_CAN_WAKE | LK_CAN_TELL_FORCED);
+    const lk_time_t now = lk_now();
+    lk_timer_start(redis->setup.loop, &redis->resubscribe,
+                   now + lk_backoff(PAUSE_AFTER_DENIAL, LONGEST_PAUSE_AFTER_DENIAL,
+                                    redis->denials++, (uint64_t)now));
+}
+
 /* An error does not say which channel it is for, so all that are unconfirmed start again. */
 static void on_refusal(lk_shard_t *shard, const char *text)
 {
@@ -88,7 +103,7 @@ static void on_refusal(lk_shard_t *shard, const char *text)
     if (forbidden && strstr(text, "unsubscribe") != NULL)
         return;
     if (forbidden)
-        redis->store.capabilities &= ~(unsigned)(LK_CAN_WAKE | LK_CAN_TELL_FORCED);
+        do_without_messages(redis);
     else
         lk_route_judge(redis->route, shard->node, text, &target);
     LK_LIST_EACH (hook, &shard->channels) {
@@ -129,6 +144,7 @@ static void on_push(void *owner, const redisReply *reply)
     } else if (strcmp(kind, in_dialect(redis, "ssubscribe")) == 0 &&
                channel->confirmed_at == LK_NEVER) {
         channel->confirmed_at = lk_now();
+        redis->denials = 0;
         prompt_watchers(channel);
     } else if (strcmp(kind, "sunsubscribe") == 0 && channel->confirmed_at != LK_NEVER) {
         /* Unasked: the slot has moved, or this node has been deposed. */
@@ -189,7 +205,9 @@ static void subscribe_homeless(lk_task_t *task)
 
 static void on_resubscribe(lk_timer_t *timer)
 {
-    subscribe_homeless(&LK_CONTAINER(timer, lk_redis_t, resubscribe)->subscribing);
+    lk_redis_t *redis = LK_CONTAINER(timer, lk_redis_t, resubscribe);
+    redis->store.capabilities = redis->format->capabilities;
+    subscribe_homeless(&redis->subscribing);
 }
 
 void lk_channels_route_changed(lk_redis_t *redis)

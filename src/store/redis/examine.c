@@ -1,5 +1,7 @@
 /* What an operator is told about a server, and the ACL that it needs. */
+#include "net/info.h"
 #include "os/fork.h"
+#include "store/redis/fitness.h"
 #include "store/redis/redis.h"
 #include "store/redis/wire.h"
 #include "topology/probe.h"
@@ -66,10 +68,10 @@ static bool ask(exam_t *exam, const lk_probe_script_t *script)
     return exam->probe.error.status == LK_OK;
 }
 
-/* The loop is its own, so that closing the client cannot take it away. */
-char *lk_store_examine(const lk_settings_t *settings, const lk_transport_t *transport,
-                       pthread_mutex_t *mutex, const lk_address_t *address,
-                       lk_server_info_t *server)
+/* Fills in the server's times and returns its INFO, or NULL. The loop is its own, so that closing
+ * the client cannot take it away. */
+static char *question(const lk_settings_t *settings, const lk_transport_t *transport,
+                      pthread_mutex_t *mutex, const lk_address_t *address, lk_server_info_t *server)
 {
     const lk_link_options_t options = {transport->tls, settings->user, settings->password, 0,
                                        settings->timeout_ms};
@@ -87,10 +89,72 @@ char *lk_store_examine(const lk_settings_t *settings, const lk_transport_t *tran
         lk_loop_free(exam.probe.loop);
     }
     pthread_mutex_unlock(mutex);
-    server->info = exam.info != NULL ? exam.info : "";
-    server->survives_restart = lk_format_grace_ms(lk_format_of(settings->format), settings) > 0;
-    server->waits_for_replicas = settings->replica_acks != 0;
     return exam.info;
+}
+
+/* The texts that an lk_server_info_t points to. */
+typedef struct texts {
+    char version[32];
+    lk_eviction_policy_t policy;
+    char replica_of[LK_ADDRESS_TEXT_SIZE];
+} texts_t;
+
+static bool says(const char *info, const char *field, const char *wanted)
+{
+    char value[16];
+    return lk_info_text(info, field, value, sizeof value) && strcmp(value, wanted) == 0;
+}
+
+static void read_replication(const char *info, texts_t *texts, lk_server_info_t *server)
+{
+    char *end = texts->replica_of;
+    if (says(info, "role", "slave") &&
+        lk_info_text(info, "master_host", end, sizeof texts->replica_of - sizeof ":65535")) {
+        end += strlen(end);
+        *end++ = ':';
+        lk_info_text(info, "master_port", end, sizeof "65535");
+    }
+    server->replicas = (unsigned)lk_info_number(info, "connected_slaves", 0);
+    for (const char *at = info; (at = strstr(at, ",state=online")) != NULL; at++)
+        server->replicas_online++;
+}
+
+static void read_info(const char *info, const lk_format_t *format, texts_t *texts,
+                      lk_server_info_t *server)
+{
+    lk_error_t ignored;
+    if (lk_info_text(info, "valkey_version", texts->version, sizeof texts->version))
+        server->software = "Valkey";
+    else if (lk_info_text(info, "redis_version", texts->version, sizeof texts->version))
+        server->software = "Redis";
+    server->too_old = lk_fitness_check_version(info, &ignored) != LK_OK;
+    server->evicts_locks = lk_fitness_check_eviction(info, format, LK_EVICTION_AUTO, &texts->policy,
+                                                     &ignored) == LK_UNSUPPORTED;
+    server->evictable = texts->policy.evictable;
+    server->memory_limit = lk_info_number(info, "maxmemory", 0);
+    server->memory_used = lk_info_number(info, "used_memory", 0);
+    server->append_only = lk_info_number(info, "aof_enabled", 0) != 0;
+    server->save_failed =
+        says(info, "aof_last_write_status", "err") || says(info, "rdb_last_bgsave_status", "err");
+    read_replication(info, texts, server);
+}
+
+void lk_store_examine(const lk_settings_t *settings, const lk_transport_t *transport,
+                      pthread_mutex_t *mutex, const lk_address_t *address, lk_server_info_t server,
+                      lk_server_cb each, void *user_data)
+{
+    const lk_format_t *format = lk_format_of(settings->format);
+    g_autofree char *info = question(settings, transport, mutex, address, &server);
+    texts_t texts = {0};
+    server.info = info != NULL ? info : "";
+    server.survives_restart = lk_format_grace_ms(format, settings) > 0;
+    server.waits_for_replicas = settings->replica_acks != 0;
+    server.software = "";
+    server.version = texts.version;
+    server.eviction_policy = texts.policy.name;
+    server.replica_of = texts.replica_of;
+    read_info(server.info, format, &texts, &server);
+    each(&server, user_data);
 }
 
 /* `words` has a space before each. */

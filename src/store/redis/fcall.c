@@ -109,6 +109,10 @@ static void on_success(lk_lane_t *lane, lk_op_t *op, const lk_wire_result_t *res
         report_own_head(redis, op, result);
     if (op->kind == LK_OP_HELLO)
         lk_route_deserted(redis->route, (int64_t)result->ticket);
+    if (op->kind == LK_OP_SCAN) {
+        answer->scan.server = &lane->shard->node->address;
+        answer->scan.connection = lane->shard->connections;
+    }
     /* Wake-ups from a slot's new home do not reach subscribers, who stay on the old one. */
     if (op->asked_to != NULL && answer->outcome == LK_QUEUED)
         answer->claim.wait_ms = MIN(answer->claim.wait_ms, MIGRATING_POLL_MS);

@@ -34,6 +34,7 @@ typedef struct lk_redis {
     lk_list_t homeless_channels;
     lk_task_t subscribing;
     lk_timer_t resubscribe;
+    unsigned denials; /* of a subscription, since one was last confirmed */
 
     GString *packed; /* scratch */
     GString *key;    /* scratch */
@@ -77,9 +78,9 @@ typedef struct lk_shard {
     lk_redis_t *redis;
     lk_node_t *node;
     lk_lane_t main;
-    lk_lane_t releases; /* used while the main lane has replicas to wait for */
-    lk_error_t trouble; /* LK_OK while all is well */
-    bool was_up;
+    lk_lane_t releases;   /* used while the main lane has replicas to wait for */
+    lk_error_t trouble;   /* LK_OK while all is well */
+    uint64_t connections; /* that the main lane has had */
     bool reported_down;
 
     lk_command_t survey;

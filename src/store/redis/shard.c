@@ -1,6 +1,6 @@
 #include "store/redis/redis_parts.h"
 
-#include "net/info.h"
+#include "store/redis/fitness.h"
 #include "store/redis/refusal.h"
 
 #include <string.h>
@@ -10,43 +10,6 @@
 /* A replica that has just come online may take a second to acknowledge anything. */
 #define EAGER_SURVEY_PERIOD (250 * LK_MILLISECOND)
 
-static lk_status_t check_version(const char *info, lk_error_t *error)
-{
-    char version[32];
-    if (!lk_info_text(info, "redis_version", version, sizeof version) ||
-        lk_info_number(info, "redis_version", 0) >= 7)
-        return LK_OK;
-    return lk_error_set(error, LK_UNSUPPORTED,
-                        "the server is Redis %s; Latchkey needs Redis 7 or later, for Functions",
-                        version);
-}
-
-static lk_status_t check_eviction(lk_shard_t *shard, const char *info, lk_error_t *error)
-{
-    const lk_redis_t *redis = shard->redis;
-    const lk_eviction_t stated = redis->setup.settings->eviction;
-    char policy[32] = "";
-    bool limited = true;
-    if (info != NULL && lk_info_text(info, "maxmemory_policy", policy, sizeof policy))
-        limited = lk_info_number(info, "maxmemory", 1) > 0;
-    else if (stated != LK_EVICTION_AUTO)
-        g_strlcpy(policy, stated == LK_EVICTION_NONE ? "noeviction" : "volatile-*", sizeof policy);
-    else
-        return lk_error_set(error, LK_DENIED,
-                            "INFO is denied or does not show the eviction policy; allow INFO, or "
-                            "state eviction_policy and replica_acks");
-
-    const bool evicts_expiring = g_str_has_prefix(policy, "volatile-");
-    shard->keeps_ttl = !evicts_expiring;
-    if (limited &&
-        (g_str_has_prefix(policy, "allkeys-") || (evicts_expiring && redis->format->needs_ttl)))
-        return lk_error_set(error, LK_UNSUPPORTED,
-                            "maxmemory-policy %s lets Redis evict a lock that is held; set it to "
-                            "noeviction, or keep locks on another server",
-                            policy);
-    return LK_OK;
-}
-
 static lk_status_t judge_survey(lk_shard_t *shard, const redisReply *reply, lk_error_t *error)
 {
     const char *info = reply->type == REDIS_REPLY_STRING ? reply->str : NULL;
@@ -55,11 +18,15 @@ static lk_status_t judge_survey(lk_shard_t *shard, const redisReply *reply, lk_e
                          reply->type == REDIS_REPLY_ERROR ? reply->str : "malformed reply");
         return error->status;
     }
-    if (info != NULL && check_version(info, error) != LK_OK)
+    if (info != NULL && lk_fitness_check_version(info, error) != LK_OK)
         return error->status;
     if (lk_route_survey(shard->redis->route, shard->node, info, error) != LK_OK)
         return error->status;
-    return check_eviction(shard, info, error);
+    lk_eviction_policy_t policy;
+    const lk_status_t status = lk_fitness_check_eviction(
+        info, shard->redis->format, shard->redis->setup.settings->eviction, &policy, error);
+    shard->keeps_ttl = policy.evictable != LK_EVICTABLE_EXPIRING;
+    return status;
 }
 
 static void hang_up(lk_shard_t *shard, const lk_error_t *why)
@@ -122,7 +89,7 @@ void lk_shard_survey_if_due(lk_shard_t *shard, lk_time_t now)
 
 static void report_connection(lk_shard_t *shard, const lk_error_t *error)
 {
-    if (!shard->was_up || shard->reported_down == (error != NULL))
+    if (shard->connections == 0 || shard->reported_down == (error != NULL))
         return;
     shard->reported_down = error != NULL;
     char address[LK_ADDRESS_TEXT_SIZE];
@@ -136,7 +103,7 @@ void lk_shard_link_up(lk_lane_t *lane)
     if (lane != &shard->main)
         return;
     report_connection(shard, NULL);
-    shard->was_up = true;
+    shard->connections++;
 }
 
 void lk_shard_link_down(lk_lane_t *lane, const lk_error_t *error)

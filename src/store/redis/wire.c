@@ -467,7 +467,7 @@ static bool read_page(lk_cursor_t text, size_t prefix_length, lk_answer_t *answe
             memchr(key.at, 0, key.left) == NULL)
             names[count++] = keep_text(&room, key, SIZE_MAX);
     }
-    answer->scan = (lk_scan_answer_t){names, count, cursor};
+    answer->scan = (lk_scan_answer_t){names, count, .cursor = cursor};
     return text.left == 0;
 }
 

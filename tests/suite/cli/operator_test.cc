@@ -209,7 +209,8 @@ TEST_F(Cli, DoctorExplainsAServerThatConnectingRefuses)
     EXPECT_EQ(query(latchkey({"doctor", "--json"}).out, "it[1].check .. it[1].level"), "locksfail");
 
     const Server replica("replicaof 127.0.0.1 " + std::to_string(server.port()));
-    EXPECT_TRUE(ended(cli::latchkey(replica.url(), {"doctor"}), 1, {"FAIL  replicas"}));
+    EXPECT_TRUE(ended(cli::latchkey(replica.url(), {"doctor"}), 1,
+                      {"FAIL  replicas", "replica of 127.0.0.1:" + std::to_string(server.port())}));
 
     const Fake old(server.port());
     old.script("INFO", "$32\r\n# Server\r\nredis_version:6.2.14\r\n\r\n");
