@@ -99,8 +99,8 @@ static const setting_t table[] = {
               "How long a restarted server grants nothing, so that holders can put their claims "
               "back. 0 turns restart recovery off."),
     NUMBER_OR("auto", LK_ACKS_AUTO, replica_acks, auto, 0, 1000,
-              "The replicas that must acknowledge a grant or a renewal. With auto, all that a "
-              "failover could promote, or behind one address a majority."),
+              "The replicas that must acknowledge a grant or a renewal. With auto, those that keep "
+              "up, while witnesses stand in for the rest."),
     CHOICE("eviction_policy", eviction, "auto", "noeviction", "volatile",
            "What the server may evict. With auto it is asked; name it where INFO is denied."),
     {{"lazy_connect", "false", "true or false",

@@ -26,14 +26,17 @@ typedef enum __attribute__((packed)) lk_opcode {
     LK_OP_ARM = 12,
     LK_OP_COUNT = 13,
     LK_OP_AWAIT = 14,
-    LK_OP_SEAL = 15 /* from the quorum to its voters only */
+    LK_OP_SEAL = 15, /* from the quorum to its voters only */
+    LK_OP_PING = 16  /* from a store to itself only */
 } lk_opcode_t;
 
-/* Evidence that one server has not restarted: it lasts as long as one life of that server. A store
- * keeps it fresh for as long as anyone else holds a reference. */
+/* Evidence that one server has not restarted or been deposed: it lasts as long as one life of that
+ * server. A store keeps it fresh for as long as anyone else holds a reference. */
 typedef struct lk_contact {
     size_t references;
-    lk_time_t sure_until; /* holds that rest on it are in doubt from then on */
+    lk_time_t sure_until;   /* holds that rest on it are in doubt from then on */
+    lk_time_t heard_until;  /* the same, if every reply were taken to come from the primary */
+    const char *why_unsure; /* static text for a server that answers; otherwise NULL */
     uint64_t stamp;
     bool reachable;
     bool replaced; /* the server restarted or was deposed: what rests on it must be renewed */
@@ -85,6 +88,10 @@ typedef struct lk_seal_op {
 typedef struct lk_hello_op {
     bool checks_rights; /* fails unless the ACL allows all that locking needs */
 } lk_hello_op_t;
+
+typedef struct lk_ping_op {
+    const char *scratch_key; /* to write to, or empty */
+} lk_ping_op_t;
 
 typedef struct lk_inspect_op {
     uint64_t after_ticket; /* 0 for the first page */
@@ -138,6 +145,7 @@ typedef struct lk_op {
         lk_guard_op_t guard;
         lk_seal_op_t seal;
         lk_hello_op_t hello;
+        lk_ping_op_t ping;
         lk_inspect_op_t inspect;
         lk_force_op_t force;
         lk_scan_op_t scan;

@@ -2,63 +2,70 @@
 
 #include <glib.h>
 
-/* Only an election needs each of the `awaited`. */
-static unsigned acks_from(const lk_server_t *server, unsigned counted, unsigned awaited)
+/* For this long the primary's INFO may still show a frozen replica as keeping up. */
+#define SLOW_FOR (2 * LK_SECOND)
+
+void lk_roster_merge(lk_roster_t *roster, const lk_roster_t *other)
 {
-    return MAX(lk_majority_acks(counted), server->elected ? awaited : 0);
+    roster->listed = MAX(roster->listed, other->listed);
+    roster->standing = MAX(roster->standing, other->standing);
+    roster->heard = MAX(roster->heard, other->heard);
 }
 
 void lk_acks_reset(lk_server_t *server, unsigned replicas)
 {
-    server->followed = server->seen.online > 0;
-    server->given_up_at = 0;
+    lk_node_t *node = &server->node;
+    node->witnessed_at = 0;
+    node->obstacle = NULL;
+    server->slow_at = 0;
+    if (server->fixed)
+        return;
+    node->replicas = replicas;
+    node->prompt = node->needed[LK_WRITE_GRANT] = node->needed[LK_WRITE_LASTING] = 0;
+}
+
+void lk_acks_raise(lk_server_t *server, unsigned replicas)
+{
     if (!server->fixed)
-        server->node.acks = acks_from(server, MAX(replicas, server->seen.online),
-                                      MAX(replicas, lk_replicas_filled(&server->seen)));
+        server->node.replicas = MAX(server->node.replicas, replicas);
 }
 
-bool lk_acks_raise(lk_server_t *server, unsigned acks)
+void lk_acks_survey(lk_server_t *server, lk_time_t now)
 {
-    if (server->fixed || acks <= server->node.acks)
-        return false;
-    server->node.acks = acks;
-    return true;
+    lk_node_t *node = &server->node;
+    if (!server->fixed && (server->slow_at == 0 || now >= server->slow_at + SLOW_FOR))
+        node->prompt = MAX(node->prompt, MIN(server->seen.lively, node->replicas));
 }
 
-bool lk_acks_lower(lk_server_t *server, unsigned acks)
+void lk_acks_count(lk_server_t *server, unsigned acks, lk_time_t now)
 {
-    if (server->fixed || acks >= server->node.acks)
-        return false;
-    server->node.acks = acks;
-    server->given_up_at = server->seen.offset;
-    return true;
+    if (server->fixed)
+        return;
+    if (acks < server->node.prompt)
+        server->slow_at = now;
+    server->node.prompt = MIN(acks, server->node.replicas);
 }
 
-bool lk_acks_survey(lk_server_t *server, const lk_replication_t *seen)
+void lk_acks_vouch(lk_server_t *server, lk_time_t since, unsigned replicas, unsigned for_grants,
+                   unsigned for_lasting)
 {
-    if (seen->offset < server->given_up_at)
-        server->given_up_at = 0; /* another stream */
-    server->seen = *seen;
-    server->followed = server->followed || seen->online > 0;
-    const unsigned counted = lk_replicas_at(seen, server->given_up_at);
-    const unsigned awaited = MIN(counted, lk_replicas_filled(seen));
-    server->node.expects_replica = !server->fixed && awaited < seen->online;
-    return lk_acks_raise(server, acks_from(server, counted, awaited));
+    lk_node_t *node = &server->node;
+    node->witnessed_at = MAX(node->witnessed_at, since);
+    node->obstacle = NULL;
+    if (server->fixed)
+        return;
+    node->replicas = replicas;
+    node->prompt = MIN(node->prompt, replicas);
+    node->needed[LK_WRITE_GRANT] = for_grants;
+    node->needed[LK_WRITE_LASTING] = for_lasting;
 }
 
-static unsigned excess(unsigned count, unsigned over)
+/* An election does not ask which replica has a write, so a lasting one needs all that could win
+ * it. Waiting for one that is being filled would protect nothing: it lacks the earlier writes. */
+void lk_acks_vouch_roster(lk_server_t *server, lk_time_t since, const lk_roster_t *roster)
 {
-    return count > over ? count - over : 0;
-}
-
-bool lk_acks_vouch(lk_server_t *server, const lk_roster_t *roster)
-{
-    /* A new primary does not wait for replicas that have never had its data. */
-    const unsigned counted =
-        server->followed ? roster->standing
-                         : MIN(roster->joined, excess(roster->standing, server->seen.syncing));
-    const unsigned unlisted = excess(server->seen.online, roster->listed);
-    const unsigned awaited = (server->followed ? roster->awaited : MIN(roster->awaited, counted)) +
-                             excess(lk_replicas_filled(&server->seen), roster->listed);
-    return lk_acks_lower(server, MAX(awaited, lk_majority_acks(counted + unlisted)));
+    const lk_replication_t *seen = &server->seen;
+    const unsigned replicas = MAX(roster->listed, seen->attached);
+    const unsigned electable = MAX(roster->heard, lk_majority_acks(roster->standing));
+    lk_acks_vouch(server, since, replicas, 0, MIN(electable, replicas - seen->filling));
 }

@@ -1,11 +1,7 @@
-/* How many replicas must acknowledge a write to a server. No I/O.
+/* How many replicas a server has, and how many of them a write waits for. No I/O.
  *
- * The primary's own word can only raise the number, because it loses its replicas just as it is
- * deposed. Lowering takes a second opinion. Each function that may change the number says whether
- * it did; none changes a fixed one.
- *
- * Sentinels and clusters elect a replica without asking which have a write, so there every replica
- * that is in step must acknowledge. Elsewhere, and at the least, it takes a majority. */
+ * The primary's own word can only raise the count of its replicas, because it loses them just as
+ * it is deposed. Lowering it takes witnesses. Nothing here changes what `replica_acks` fixes. */
 #ifndef LK_TOPOLOGY_ACKS_H
 #define LK_TOPOLOGY_ACKS_H
 
@@ -14,33 +10,38 @@
 
 typedef struct lk_server {
     lk_node_t node;
-    bool fixed;            /* by `replica_acks` */
-    bool elected;          /* its successor will be chosen by sentinels or a cluster */
-    bool followed;         /* a replica has been seen online since it became a primary */
-    int64_t given_up_at;   /* a frozen replica stays online, so one counts only past this offset */
-    lk_replication_t seen; /* at the last survey */
-    char former_stream[LK_RUN_ID_SIZE]; /* as in `seen`, which a probe may overwrite */
+    bool fixed;              /* by `replica_acks` */
+    lk_time_t slow_at;       /* when a replica last failed to acknowledge promptly, or 0 */
+    lk_time_t questioned_at; /* when witnesses were last wanted */
+    lk_replication_t seen;   /* at the last survey */
 } lk_server_t;
 
 /* A primary's replicas, according to those who could promote one. */
 typedef struct lk_roster {
     unsigned listed;
-    unsigned standing; /* listed, and not given up */
-    unsigned joined;   /* standing, and not a former primary that has yet to rejoin */
-    unsigned awaited;  /* each of these must acknowledge, majority or not */
+    unsigned standing; /* listed, and not flagged as down */
+    unsigned heard;    /* standing, and answering them: it could be promoted this moment */
 } lk_roster_t;
+
+/* Keeps the greater of each count. */
+void lk_roster_merge(lk_roster_t *roster, const lk_roster_t *other);
 
 /* Starts afresh, for a new term as a primary. */
 void lk_acks_reset(lk_server_t *server, unsigned replicas);
 
-/* These move the number one way only. */
-bool lk_acks_raise(lk_server_t *server, unsigned acks);
-bool lk_acks_lower(lk_server_t *server, unsigned acks);
+void lk_acks_raise(lk_server_t *server, unsigned replicas);
 
-/* Takes the primary's own word. */
-bool lk_acks_survey(lk_server_t *server, const lk_replication_t *seen);
+/* Takes the primary's own word, in `server->seen`, for how many are prompt. */
+void lk_acks_survey(lk_server_t *server, lk_time_t now);
 
-/* Takes the word of others, who still name this primary and hear from it. */
-bool lk_acks_vouch(lk_server_t *server, const lk_roster_t *roster);
+/* Takes the count that a WAIT gave. */
+void lk_acks_count(lk_server_t *server, unsigned acks, lk_time_t now);
+
+/* Takes the word of witnesses that the server was still the primary at `since`. */
+void lk_acks_vouch(lk_server_t *server, lk_time_t since, unsigned replicas, unsigned for_grants,
+                   unsigned for_lasting);
+
+/* The same, from the sentinels or the cluster that would elect its successor. */
+void lk_acks_vouch_roster(lk_server_t *server, lk_time_t since, const lk_roster_t *roster);
 
 #endif

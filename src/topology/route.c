@@ -47,7 +47,8 @@ lk_server_t *lk_route_server(lk_route_t *route, const lk_address_t *address)
     server = g_new0(lk_server_t, 1);
     server->node.address = *address;
     server->fixed = route->settings->replica_acks != LK_ACKS_AUTO;
-    server->node.acks = server->fixed ? (unsigned)route->settings->replica_acks : 0;
+    if (server->fixed)
+        server->node.replicas = server->node.prompt = (unsigned)route->settings->replica_acks;
     g_hash_table_insert(route->servers, &server->node.address, server);
     return server;
 }
@@ -55,7 +56,6 @@ lk_server_t *lk_route_server(lk_route_t *route, const lk_address_t *address)
 void lk_route_appoint(lk_route_t *route, lk_server_t *server, unsigned replicas)
 {
     server->node.primary = true;
-    server->elected = route->strategy != &lk_single_strategy;
     lk_acks_reset(server, replicas);
     g_ptr_array_add(route->primaries, server);
 }
@@ -76,6 +76,17 @@ static void announce(lk_task_t *task)
 void lk_route_announce(lk_route_t *route)
 {
     lk_loop_defer(route->loop, &route->announce);
+}
+
+static void report(lk_task_t *task)
+{
+    const lk_route_t *route = LK_CONTAINER(task, lk_route_t, report);
+    route->events->witnessed(route->owner);
+}
+
+void lk_route_report(lk_route_t *route)
+{
+    lk_loop_defer(route->loop, &route->report);
 }
 
 void lk_route_refresh(lk_route_t *route)
@@ -129,6 +140,7 @@ lk_route_t *lk_route_new(lk_loop_t *loop, const lk_settings_t *settings, lk_tls_
         .servers = g_hash_table_new_full(hash_address, same_address, NULL, g_free),
         .primaries = g_ptr_array_new(),
         .announce.run = announce,
+        .report.run = report,
         .pacer.fire = run_round,
     };
     route->strategy->open(route);
@@ -142,6 +154,7 @@ void lk_route_free(lk_route_t *route)
     route->strategy->close(route);
     lk_timer_stop(route->loop, &route->pacer);
     lk_list_remove(&route->announce.hook);
+    lk_list_remove(&route->report.hook);
     g_ptr_array_unref(route->primaries);
     g_hash_table_unref(route->servers);
     g_free(route);
@@ -164,6 +177,11 @@ lk_node_t *lk_route_primary(lk_route_t *route, size_t index)
     return index == 0 ? lk_route_locate(route, "", 0) : NULL;
 }
 
+bool lk_route_own_tag(const lk_route_t *route, const lk_node_t *node, char tag[LK_SLOT_TAG_SIZE])
+{
+    return route->strategy->own_tag != NULL && route->strategy->own_tag(route, node, tag);
+}
+
 /* A plain URL has turned out to name a cluster node, which becomes the seed. */
 static void become_cluster(lk_route_t *route, lk_server_t *seed)
 {
@@ -183,7 +201,7 @@ lk_verdict_t lk_route_judge(lk_route_t *route, lk_node_t *node, const char *erro
         if (!lk_route_is_sharded(route))
             become_cluster(route, server_of(node));
         if (!lk_address_equal(&redirect.address, &node->address))
-            return lk_cluster_redirect(route, &redirect, target);
+            return route->strategy->redirect(route, &redirect, target);
         lk_route_refresh(route);
         return LK_VERDICT_LATER;
     }
@@ -199,8 +217,25 @@ lk_verdict_t lk_route_judge(lk_route_t *route, lk_node_t *node, const char *erro
 
 void lk_route_suspect(lk_route_t *route, lk_node_t *node)
 {
+    if (node->primary && route->strategy->discover != NULL)
+        lk_route_watch(route);
+}
+
+void lk_route_count_acks(lk_node_t *node, unsigned acks)
+{
+    lk_acks_count(server_of(node), acks, lk_now());
+}
+
+void lk_route_ask_witnesses(lk_route_t *route, lk_node_t *node)
+{
+    server_of(node)->questioned_at = lk_now();
     if (node->primary)
-        route->strategy->suspect(route);
+        route->strategy->ask_witnesses(route);
+}
+
+bool lk_route_is_current(lk_route_t *route, lk_time_t now)
+{
+    return route->strategy->is_current == NULL || route->strategy->is_current(route, now);
 }
 
 lk_status_t lk_route_survey_appointed(lk_route_t *route, lk_server_t *server,
@@ -212,19 +247,11 @@ lk_status_t lk_route_survey_appointed(lk_route_t *route, lk_server_t *server,
         return lk_error_set(error, LK_UNAVAILABLE, "%s is a replica now",
                             lk_address_text(&server->node.address, address));
     }
-    if (lk_acks_survey(server, seen))
-        lk_route_announce(route);
+    /* Sentinels and clusters may know of replicas that came and went between two surveys. */
+    if (server->seen.run_id[0] != '\0' && seen->syncs != server->seen.syncs)
+        lk_route_refresh(route);
+    lk_acks_raise(server, seen->attached);
     return LK_OK;
-}
-
-/* A connection can outlast its server's spell as a replica. WAIT would then vouch for a write that
- * the server has since dropped, because it compares offsets alone. */
-static bool is_in_new_term(lk_server_t *server, const lk_replication_t *seen)
-{
-    const bool changed = strcmp(server->seen.run_id, seen->run_id) == 0 &&
-                         strcmp(server->former_stream, seen->former_stream) != 0;
-    g_strlcpy(server->former_stream, seen->former_stream, sizeof server->former_stream);
-    return changed;
 }
 
 lk_status_t lk_route_survey(lk_route_t *route, lk_node_t *node, const char *info, lk_error_t *error)
@@ -255,7 +282,17 @@ lk_status_t lk_route_survey(lk_route_t *route, lk_node_t *node, const char *info
         if (seen.replica)
             return LK_OK; /* as good a seed as any, and locate will not give it */
     }
-    if (!seen.replica && is_in_new_term(server, &seen))
+    /* A connection can outlast its server's spell as a replica. WAIT would then vouch for a write
+     * that the server has since dropped, because it compares offsets alone. */
+    const bool was_replica = strcmp(server->seen.run_id, seen.run_id) == 0 &&
+                             !lk_replication_is_same_term(&server->seen, &seen);
+    if (route->strategy->survey(route, server, &seen, error) != LK_OK)
+        return error->status;
+    server->seen = seen;
+    lk_acks_survey(server, lk_now());
+    if (route->strategy->meet_replicas != NULL)
+        route->strategy->meet_replicas(route, info);
+    if (was_replica)
         return lk_error_set(error, LK_UNAVAILABLE, "%s has been a replica meanwhile", address);
-    return route->strategy->survey(route, server, &seen, error);
+    return LK_OK;
 }

@@ -1,4 +1,4 @@
-/* Which server has a key, and how many replicas must acknowledge a write there. A route knows
+/* Which server has a key, and what shows that it is still the primary. A route knows
  * nothing of locks. It runs under the loop's mutex, never blocks, is silent while nobody asks it
  * anything, and reports only from the loop, never from inside a function of this header. */
 #ifndef LK_TOPOLOGY_ROUTE_H
@@ -8,18 +8,37 @@
 
 typedef struct lk_route lk_route_t;
 
-/* A server. There is one node per address, and it lives as long as the route. */
+typedef enum __attribute__((packed)) lk_write {
+    LK_WRITE_RENEWAL, /* keeps what its owner has, and would restore on a new primary */
+    LK_WRITE_GRANT,   /* may give its owner something, which it would likewise restore */
+    LK_WRITE_LASTING, /* nobody restores it */
+    LK_WRITE_KINDS
+} lk_write_t;
+
+/* A server. There is one node per address, and it lives as long as the route.
+ *
+ * A write counts in one of two ways. Either all of `replicas` have acknowledged it, so that none
+ * had been promoted. Or `witnessed_at` is later than the write, and it has the acknowledgements
+ * that are `prompt` and that are `needed` for its kind. The counts are sound once
+ * lk_route_survey() has said LK_OK. */
 typedef struct lk_node {
     lk_address_t address;
-    bool primary;  /* as far as the route knows */
-    unsigned acks; /* replicas that a write needs; sound once lk_route_survey() has said LK_OK */
-    bool expects_replica; /* the last survey saw one that counts once it has acknowledged */
-    void *user;           /* for the layer above; NULL at first */
+    bool primary;      /* as far as the route knows */
+    bool redial;       /* its connections may lead to the wrong server; the layer above clears it */
+    unsigned replicas; /* that could be promoted, now or on their return */
+    unsigned prompt;   /* those of them that have lately acknowledged without delay */
+    unsigned needed[LK_WRITE_KINDS];
+    lk_time_t witnessed_at; /* it was still the primary then, by the word of others */
+    const char *obstacle;   /* why they would not say so, as static text; NULL once it is shown */
+    void *user;             /* for the layer above; NULL at first */
 } lk_node_t;
 
 typedef struct lk_route_events {
-    /* lk_route_locate() or a node's `primary` or `acks` may now differ. */
+    /* lk_route_locate(), or a node's `primary` or `redial`, may now differ. */
     void (*changed)(void *owner);
+
+    /* Witnesses have answered: lk_route_is_current() and the rest of a node may now differ. */
+    void (*witnessed)(void *owner);
 
     /* A whole round of discovery failed. LK_UNAVAILABLE may pass; any other status needs a person.
      * The route tries again, after a pause, when it is next asked for something it lacks. */
@@ -48,6 +67,9 @@ lk_node_t *lk_route_primary(lk_route_t *route, size_t index);
  * because channel names are built from it. */
 void lk_slot_tag(const char *key, size_t length, char tag[LK_SLOT_TAG_SIZE]);
 
+/* The same for some slot of this node's. False if it has none, as outside a cluster. */
+bool lk_route_own_tag(const lk_route_t *route, const lk_node_t *node, char tag[LK_SLOT_TAG_SIZE]);
+
 typedef enum lk_verdict {
     LK_VERDICT_DONE,  /* not a matter of routing: the error is the command's answer */
     LK_VERDICT_MOVED, /* the route has learnt better: locate again and resend now */
@@ -63,6 +85,18 @@ lk_verdict_t lk_route_judge(lk_route_t *route, lk_node_t *node, const char *erro
 /* A link to the node failed, its replicas did not acknowledge, or it ended a subscription unasked:
  * the route checks, at a bounded rate, whether the topology has changed. */
 void lk_route_suspect(lk_route_t *route, lk_node_t *node);
+
+/* Takes the count of a WAIT that asked for at least the node's `prompt` replicas. */
+void lk_route_count_acks(lk_node_t *node, unsigned acks);
+
+/* Asks, at a bounded rate, whether the node is still the primary. If the witnesses say so,
+ * `witnessed_at` reaches the present time. They are not asked twice for one call. */
+void lk_route_ask_witnesses(lk_route_t *route, lk_node_t *node);
+
+/* For the layer above to call before it sends anything. An address can come to lead elsewhere while
+ * old connections go on working, so the route tries a new one now and then. False if that is
+ * overdue: `witnessed` then follows in a moment. */
+bool lk_route_is_current(lk_route_t *route, lk_time_t now);
 
 /* Takes the node's INFO (the default sections), or NULL where INFO is denied. The layer
  * above fetches it on each new connection, every few seconds while it has traffic there, and while

@@ -1,116 +1,176 @@
 /* One address, which may come to lead to another server: by DNS, a floating address or a proxy.
  *
- * Nobody can be asked who the primary is, so the address itself is the second opinion. While
- * replicas are missing, the route keeps dialling it anew. It gives them up once that has led to the
- * same primary for a third of a lease, which leaves a holder time to renew. */
-#include "topology/probe.h"
+ * Nobody elects the primary, so the witnesses are a new connection to the address and the replicas
+ * themselves. Caches of a name differ, which makes that word good enough to keep a hold but not to
+ * grant one. Grants wait until a majority acknowledges, or until the address has led to the same
+ * primary for a third of a lease without the missing replicas, which are then given up. */
+#include "net/info.h"
 #include "topology/strategy.h"
 
 #include <string.h>
 
-#define LONGEST_INTERVAL LK_SECOND
+#define PAUSE_PER_WITNESS (10 * LK_MILLISECOND)
 
 /* Unless asked, a healthy replica acknowledges only once a second. */
 #define REPLICA_SILENCE (1500 * LK_MILLISECOND)
 
+typedef struct witness {
+    lk_witness_t base;
+    lk_replication_t said;
+    lk_time_t served_at; /* when its count of FCALLs was last seen to rise, or 0 */
+} witness_t;
+
 typedef struct single {
     lk_route_t *route;
     lk_server_t *server;
-    bool has_served;
-    int64_t syncs;                   /* at the last survey */
-    char superseded[LK_RUN_ID_SIZE]; /* a server that the address no longer leads to */
+    lk_time_t met_at;     /* when a survey first found this primary; 0 if INFO is denied */
+    lk_time_t checked_at; /* when a new connection was last tried */
 
-    lk_probe_script_t script;
-    lk_probe_t probe;
-    lk_timer_t timer;
-    lk_time_t dialled_at;
-    lk_replication_t dialled; /* what the probe found */
+    lk_probe_script_t address_script;
+    lk_probe_script_t replica_script;
+    lk_witnesses_t witnesses; /* the address, and then the replicas */
+    witness_t *address;
 
-    /* The vigil for missing replicas. */
-    lk_time_t since; /* 0 until its first probe has answered */
-    int64_t mark;    /* the primary's offset then */
-    unsigned online; /* replicas at the last probe */
-    char run_id[LK_RUN_ID_SIZE];
-    bool presumed;         /* the missing replica is only inferred from the primary's history */
+    lk_time_t missing_since; /* 0 while no replica is missing */
+    int64_t mark;            /* the primary's offset then */
+    unsigned attached;       /* the most since the address last answered */
+    int64_t given_up_at; /* a frozen replica stays attached, so one counts only past this offset */
+    bool presumed;       /* the missing replica is only inferred from the primary's history */
     lk_time_t deserted_at; /* by the primary's own record, or 0 */
 } single_t;
 
-static void start_vigil(single_t *single)
+static single_t *single_of(lk_witnesses_t *witnesses)
 {
-    if (single->server->fixed || single->server->node.acks == 0 || single->probe.busy ||
-        lk_timer_is_running(&single->timer))
-        return;
-    single->since = 0;
-    single->deserted_at = 0;
-    lk_route_refresh(single->route);
+    return LK_CONTAINER(witnesses, single_t, witnesses);
 }
 
-static void dial(lk_timer_t *timer)
+static lk_time_t third_of_lease(const single_t *single)
 {
-    single_t *single = LK_CONTAINER(timer, single_t, timer);
-    if (!single->probe.busy)
-        single->dialled_at = lk_now();
-    lk_probe_start(&single->probe);
+    return single->route->settings->watchdog_ms * LK_MILLISECOND / 3;
 }
 
-static void discover(lk_route_t *route)
-{
-    single_t *single = route->state;
-    dial(&single->timer);
-}
-
+/* Where INFO is denied, the answer shows only that a new connection can be made. */
 static lk_status_t take_info(lk_probe_t *probe, size_t question, const redisReply *reply,
                              lk_error_t *error)
 {
-    if (reply->type != REDIS_REPLY_STRING)
+    witness_t *witness = LK_CONTAINER(probe, witness_t, base.probe);
+    const bool blind = single_of(witness->base.set)->met_at == 0;
+    if (reply->type != REDIS_REPLY_STRING && !blind)
         return lk_probe_refused(probe, question, reply, error);
-    lk_replication_parse(reply->str, &LK_CONTAINER(probe, single_t, probe)->dialled);
+    const int64_t fcalls = witness->said.fcalls;
+    lk_replication_parse(reply->type == REDIS_REPLY_STRING ? reply->str : "", &witness->said);
+    if (!witness->said.replica && witness->said.fcalls > MAX(fcalls, 0))
+        witness->served_at = lk_now();
     return LK_OK;
-}
-
-/* Returns when to look again, or LK_NEVER if the vigil is over. */
-static lk_time_t weigh(single_t *single, lk_time_t now)
-{
-    lk_server_t *server = single->server;
-    const lk_replication_t *dialled = &single->dialled;
-    /* One that was merely slow may have left only now, to be promoted. */
-    const bool one_left = dialled->online < single->online;
-    single->online = dialled->online;
-    if (single->since == 0 || one_left || strcmp(single->run_id, dialled->run_id) != 0) {
-        single->since = now;
-        single->mark = dialled->offset;
-        g_strlcpy(single->run_id, dialled->run_id, sizeof single->run_id);
-    }
-    const unsigned keeping_up = lk_replicas_at(dialled, single->mark);
-    const lk_time_t patience = single->route->settings->watchdog_ms * LK_MILLISECOND / 3;
-    if (dialled->deserted && single->deserted_at != 0)
-        single->since = MIN(single->since, single->deserted_at);
-    /* An answer that is read late says nothing of where the address has led since. */
-    const lk_time_t waited = single->dialled_at - single->since;
-    const bool false_alarm = single->presumed && !dialled->deserted && dialled->online == 0;
-    single->presumed = false;
-    single->deserted_at = 0;
-    if (waited >= patience || false_alarm) {
-        server->seen = *dialled;
-        const unsigned left = waited >= REPLICA_SILENCE ? keeping_up : dialled->online;
-        if (lk_acks_lower(server, lk_majority_acks(left)))
-            lk_route_announce(single->route);
-    }
-    if (lk_majority_acks(keeping_up) >= server->node.acks)
-        return LK_NEVER;
-    const lk_time_t next = now + MIN(patience / 2, LONGEST_INTERVAL);
-    return waited < patience ? MIN(next, single->since + patience) : next;
 }
 
 static void on_dialled(lk_probe_t *probe, const lk_error_t *error)
 {
-    single_t *single = LK_CONTAINER(probe, single_t, probe);
-    if (error != NULL)
+    const witness_t *address = LK_CONTAINER(probe, witness_t, base.probe);
+    single_t *single = single_of(address->base.set);
+    lk_server_t *server = single->server;
+    single->checked_at = lk_now();
+    /* Without INFO one server cannot be told from another, so the connections are renewed. */
+    if (error == NULL && address->base.asked_at > single->met_at && !address->said.replica &&
+        (single->met_at == 0 || !lk_replication_is_same_term(&address->said, &server->seen))) {
+        server->node.redial = true;
+        lk_route_announce(single->route);
+    }
+    lk_witness_done(probe, error);
+}
+
+/* A replica that has been promoted, and that clients lock on. A copy that was merely detached harms
+ * nobody. Holders there would ping, so its count of FCALLs would go on rising. */
+static bool has_rival(const single_t *single)
+{
+    for (guint i = 1; i < single->witnesses.all->len; i++) {
+        const witness_t *replica = lk_witness_at(&single->witnesses, i);
+        if (!replica->said.replica && replica->served_at != 0 &&
+            lk_now() < replica->served_at + third_of_lease(single) &&
+            strcmp(replica->said.former_stream, single->address->said.stream) == 0)
+            return true;
+    }
+    return false;
+}
+
+/* How many replicas still count, given that the address led to this primary at `since`. */
+static unsigned count_replicas(single_t *single, lk_time_t since)
+{
+    const lk_replication_t *primary = &single->address->said;
+    const unsigned counted = single->server->node.replicas;
+    const unsigned following = lk_replicas_following(primary, single->mark);
+    /* One that was merely slow may have left only now, to be promoted. */
+    if (single->missing_since == 0 || following >= counted ||
+        primary->attached < single->attached) {
+        single->missing_since = lk_now();
+        single->mark = primary->offset;
+    }
+    single->attached = primary->attached;
+    if (primary->deserted && single->deserted_at != 0)
+        single->missing_since = MIN(single->missing_since, single->deserted_at);
+    const bool false_alarm = single->presumed && !primary->deserted && primary->attached == 0;
+    single->presumed = false;
+    single->deserted_at = 0;
+
+    const lk_time_t waited = since - single->missing_since;
+    if (waited < third_of_lease(single) && !false_alarm)
+        return counted;
+    if (waited < REPLICA_SILENCE)
+        return MIN(counted, primary->attached);
+    single->missing_since = 0;
+    single->given_up_at = single->mark;
+    return following;
+}
+
+static void on_heard(lk_witnesses_t *witnesses, lk_time_t since)
+{
+    single_t *single = single_of(witnesses);
+    lk_server_t *server = single->server;
+    const witness_t *address = single->address;
+    lk_route_report(single->route);
+    if (since <= MAX(server->node.witnessed_at, single->met_at))
         return;
-    if (strcmp(single->dialled.run_id, single->server->seen.run_id) != 0)
-        g_strlcpy(single->superseded, single->server->seen.run_id, sizeof single->superseded);
-    else if (!single->dialled.replica)
-        lk_timer_start(probe->loop, &single->timer, weigh(single, lk_now()));
+    if (address->base.dated < since || address->said.replica ||
+        !lk_replication_is_same_term(&address->said, &server->seen)) {
+        server->node.obstacle =
+            "a replica does not acknowledge, and no new connection shows the same primary";
+    } else if (has_rival(single)) {
+        server->node.obstacle = "a replica has been promoted, and clients are locking there";
+    } else {
+        const unsigned replicas = count_replicas(single, since);
+        const unsigned acks = lk_majority_acks(replicas - MIN(replicas, address->said.filling));
+        lk_acks_vouch(server, since, replicas, acks, acks);
+    }
+}
+
+static void ask_witnesses(lk_route_t *route)
+{
+    single_t *single = route->state;
+    if (single->met_at != 0)
+        lk_witnesses_ask(&single->witnesses);
+}
+
+/* The check starts early enough that a client with traffic never waits for it. */
+static bool is_current(lk_route_t *route, lk_time_t now)
+{
+    single_t *single = route->state;
+    const lk_time_t limit = third_of_lease(single);
+    if (single->checked_at == 0)
+        single->checked_at = now; /* the first connection is new itself */
+    if (now - single->checked_at < limit / 2)
+        return true;
+    lk_witness_ask(&single->address->base);
+    return now - single->checked_at < limit ||
+           !lk_witness_is_within_reach(&single->address->base, now);
+}
+
+static void start_afresh(single_t *single)
+{
+    single->met_at = lk_now();
+    single->missing_since = single->deserted_at = 0;
+    single->given_up_at = 0;
+    single->presumed = false;
+    lk_acks_reset(single->server, 0);
 }
 
 static lk_status_t survey(lk_route_t *route, lk_server_t *server, const lk_replication_t *seen,
@@ -119,44 +179,61 @@ static lk_status_t survey(lk_route_t *route, lk_server_t *server, const lk_repli
     single_t *single = route->state;
     char address[LK_ADDRESS_TEXT_SIZE];
     lk_address_text(&server->node.address, address);
-    if (seen->replica && !single->has_served)
+    if (seen->replica && single->met_at == 0)
         return lk_error_set(error, LK_INVALID,
                             "%s is a replica: name its primary in the URL, or its sentinels",
                             address);
-    if (single->superseded[0] != '\0' && strcmp(single->superseded, seen->run_id) == 0) {
-        single->superseded[0] = '\0';
-        return lk_error_set(error, LK_UNAVAILABLE, "%s leads to another server now", address);
-    }
     if (seen->replica)
         return lk_error_set(error, LK_UNAVAILABLE, "%s is a replica now", address);
 
+    const bool is_new = single->met_at == 0 || !lk_replication_is_same_term(seen, &server->seen);
+    const bool is_successor = is_new && strcmp(seen->former_stream, server->seen.stream) == 0;
+    if (is_new)
+        start_afresh(single);
     /* For all that a newcomer knows, the replica left a moment ago to be promoted. So may one that
      * came and went since the last survey. */
-    if (seen->deserted && (!single->has_served || seen->syncs != single->syncs))
-        single->presumed = lk_acks_raise(server, 1);
-    single->syncs = seen->syncs;
-    single->has_served = true;
-    if (lk_acks_survey(server, seen))
-        lk_route_announce(route);
-    if (lk_majority_acks(seen->online) < server->node.acks)
-        start_vigil(single);
+    if (seen->deserted && !is_successor && (is_new || seen->syncs != server->seen.syncs)) {
+        single->presumed = server->node.replicas == 0;
+        single->missing_since = single->deserted_at = 0;
+        lk_acks_raise(server, 1);
+    }
+    single->attached = MAX(single->attached, seen->attached);
+    lk_acks_raise(server, lk_replicas_following(seen, single->given_up_at));
     return LK_OK;
+}
+
+/* A replica is asked for as long as it counts, even once it has left. */
+static void meet_replicas(lk_route_t *route, const char *info)
+{
+    single_t *single = route->state;
+    lk_witnesses_t *witnesses = &single->witnesses;
+    const lk_server_t *server = single->server;
+    g_autofree lk_address_t *listed = g_new(lk_address_t, LK_REPLICAS_MAX);
+    unsigned count = 0;
+    for (unsigned i = 0; i < MIN(LK_REPLICAS_MAX, lk_info_number(info, "connected_slaves", 0)); i++)
+        count += lk_replica_address(info, i, &listed[count]);
+
+    for (guint i = witnesses->all->len;
+         server->seen.attached >= server->node.replicas && --i > 0;) {
+        const lk_witness_t *witness = lk_witness_at(witnesses, i);
+        bool attached = false;
+        for (unsigned j = 0; j < count; j++)
+            attached |= lk_address_equal(&listed[j], &witness->probe.address);
+        if (!attached)
+            lk_witnesses_remove(witnesses, i);
+    }
+    for (unsigned i = 0; i < count && witnesses->all->len <= LK_REPLICAS_MAX; i++) {
+        if (lk_witnesses_find(witnesses, &listed[i]) == NULL)
+            lk_witnesses_add(witnesses, sizeof(witness_t), &single->replica_script, &listed[i]);
+    }
 }
 
 void lk_route_deserted(lk_route_t *route, int64_t for_ms)
 {
     single_t *single = route->state;
-    if (route->strategy != &lk_single_strategy || for_ms <= 0)
-        return;
-    const lk_time_t now = lk_now();
-    single->deserted_at = MAX(now - MIN(for_ms, route->settings->watchdog_ms) * LK_MILLISECOND, 1);
-    if (lk_timer_is_running(&single->timer))
-        lk_timer_start(route->loop, &single->timer, now);
-}
-
-static void suspect(lk_route_t *route)
-{
-    start_vigil(route->state);
+    if (route->strategy == &lk_single_strategy && for_ms > 0)
+        single->deserted_at =
+            MAX(lk_now() - MIN(for_ms, route->settings->watchdog_ms) * LK_MILLISECOND, 1);
 }
 
 static lk_node_t *locate(lk_route_t *route, const char *key, size_t length)
@@ -173,13 +250,18 @@ static void open_single(lk_route_t *route)
     *single = (single_t){
         .route = route,
         .server = lk_route_server(route, address),
-        .script = {.questions = {{"INFO", "server", "replication", "commandstats"}},
-                   .options = &route->link_options,
-                   .answer = take_info,
-                   .done = on_dialled},
-        .probe = {.loop = route->loop, .script = &single->script, .address = *address},
-        .timer.fire = dial,
+        .address_script = {.questions = {{"INFO", "server", "replication", "commandstats"}},
+                           .options = &route->link_options,
+                           .answer = take_info,
+                           .done = on_dialled},
+        .witnesses = {.loop = route->loop, .pause_each = PAUSE_PER_WITNESS, .heard = on_heard},
     };
+    single->replica_script = single->address_script;
+    single->replica_script.stay_connected = true;
+    single->replica_script.done = lk_witness_done;
+    lk_witnesses_init(&single->witnesses);
+    single->address =
+        lk_witnesses_add(&single->witnesses, sizeof(witness_t), &single->address_script, address);
     route->state = single;
     lk_route_appoint(route, single->server, 0);
 }
@@ -187,8 +269,7 @@ static void open_single(lk_route_t *route)
 static void close_single(lk_route_t *route)
 {
     single_t *single = route->state;
-    lk_probe_stop(&single->probe);
-    lk_timer_stop(route->loop, &single->timer);
+    lk_witnesses_clear(&single->witnesses);
     g_free(single);
 }
 
@@ -196,7 +277,8 @@ const lk_strategy_t lk_single_strategy = {
     .open = open_single,
     .close = close_single,
     .locate = locate,
-    .discover = discover,
-    .suspect = suspect,
     .survey = survey,
+    .ask_witnesses = ask_witnesses,
+    .meet_replicas = meet_replicas,
+    .is_current = is_current,
 };

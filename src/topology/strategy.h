@@ -4,8 +4,7 @@
 
 #include "topology/acks.h"
 #include "topology/endpoint.h"
-
-#include <glib.h>
+#include "topology/witness.h"
 
 typedef struct lk_strategy {
     /* Sets `state` up, and tears it down. */
@@ -14,15 +13,23 @@ typedef struct lk_strategy {
 
     lk_node_t *(*locate)(lk_route_t *route, const char *key, size_t length);
 
-    /* Asks whoever knows the topology. Called from the loop, at a bounded rate. */
+    /* Asks whoever knows the topology. Called from the loop, at a bounded rate. NULL if nobody
+     * does. */
     void (*discover)(lk_route_t *route);
 
-    /* Something is amiss with a primary. */
-    void (*suspect)(lk_route_t *route);
-
-    /* As lk_route_survey(), given what a server that is no sentinel has said. */
+    /* As lk_route_survey(), given what a server that is no sentinel has said. `server->seen` is
+     * still that of the last survey. */
     lk_status_t (*survey)(lk_route_t *route, lk_server_t *server, const lk_replication_t *seen,
                           lk_error_t *error);
+
+    /* Brings the set of witnesses up to date, and has them asked. */
+    void (*ask_witnesses)(lk_route_t *route);
+
+    /* The rest are optional. */
+    void (*meet_replicas)(lk_route_t *route, const char *info); /* after a survey */
+    bool (*is_current)(lk_route_t *route, lk_time_t now);
+    bool (*own_tag)(const lk_route_t *route, const lk_node_t *node, char tag[LK_SLOT_TAG_SIZE]);
+    lk_verdict_t (*redirect)(lk_route_t *route, const lk_redirect_t *redirect, lk_node_t **target);
 } lk_strategy_t;
 
 extern const lk_strategy_t lk_single_strategy;
@@ -42,6 +49,7 @@ struct lk_route {
     GHashTable *servers;  /* lk_server_t by address */
     GPtrArray *primaries; /* in the order of their appointment */
     lk_task_t announce;
+    lk_task_t report;
 
     lk_timer_t pacer;
     unsigned rounds; /* of discovery, since the last quiet spell */
@@ -55,11 +63,14 @@ lk_server_t *lk_route_server(lk_route_t *route, const lk_address_t *address);
 /* Makes a primary of a server that is none, with `replicas` to its name. */
 void lk_route_appoint(lk_route_t *route, lk_server_t *server, unsigned replicas);
 
-/* Its `acks` stay, so that no write that is waiting there gets through on fewer. */
+/* Its counts stay, so that no write that is waiting there gets through on fewer. */
 void lk_route_depose(lk_route_t *route, lk_server_t *server);
 
 /* Has `changed` called from the loop. */
 void lk_route_announce(lk_route_t *route);
+
+/* Has `witnessed` called from the loop. */
+void lk_route_report(lk_route_t *route);
 
 /* Has `discover` called soon. */
 void lk_route_refresh(lk_route_t *route);
@@ -70,9 +81,5 @@ void lk_route_watch(lk_route_t *route);
 /* The `survey` of a route that others tell who the primary is. */
 lk_status_t lk_route_survey_appointed(lk_route_t *route, lk_server_t *server,
                                       const lk_replication_t *seen, lk_error_t *error);
-
-/* Follows a redirection on a route of the cluster strategy. */
-lk_verdict_t lk_cluster_redirect(lk_route_t *route, const lk_redirect_t *redirect,
-                                 lk_node_t **target);
 
 #endif

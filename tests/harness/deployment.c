@@ -349,6 +349,16 @@ static char *make_url(const test_deployment_t *deployment)
     return g_string_free(url, FALSE);
 }
 
+/* Until a replica has acknowledged something, its primary shows it as it does one that is loading.
+ * FUNCTION FLUSH is a write that leaves nothing behind. */
+static void start_stream(const member_t *primary, unsigned replicas)
+{
+    redisContext *connection = test_server_connect(primary->server);
+    freeReplyObject(redisCommand(connection, "FUNCTION FLUSH"));
+    freeReplyObject(redisCommand(connection, "WAIT %u %d", replicas, TEST_PATIENCE_MS));
+    redisFree(connection);
+}
+
 test_deployment_t *test_deployment_start(test_deployment_options_t options)
 {
     test_deployment_t *deployment = g_new0(test_deployment_t, 1);
@@ -365,6 +375,8 @@ test_deployment_t *test_deployment_start(test_deployment_options_t options)
             add_member(deployment, primary);
         test_deployment_settle(deployment);
     }
+    for (unsigned i = 0; options.replicas > 0 && i < MAX(options.shards, 1); i++)
+        start_stream(&deployment->members[i], options.replicas);
     if (options.sentinels > 0) {
         add_sentinels(deployment);
         test_deployment_settle(deployment);

@@ -241,10 +241,12 @@ static const char *outage_cause(const lk_claim_t *claim)
 static bool is_busy(const lk_claim_t *claim, lk_time_t now)
 {
     const lk_contact_t *contact = claim->contact;
-    if (contact == NULL || !contact->reachable || now >= contact->sure_until)
+    if (contact == NULL || !contact->reachable)
         return false;
-    return claim->life.phase == LK_PHASE_HELD ||
-           (lk_life_is_blocked(&claim->life) && !awaits_grace(claim));
+    if (claim->life.phase == LK_PHASE_HELD)
+        return now < contact->sure_until;
+    return now < MAX(contact->sure_until, contact->heard_until) &&
+           lk_life_is_blocked(&claim->life) && !awaits_grace(claim);
 }
 
 /* Ends a request whose wait is over, if it is known why or too late to find out. */

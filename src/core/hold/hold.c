@@ -69,6 +69,8 @@ lk_claim_t *lk_hold_claim(const lk_hold_t *hold)
 
 static const char *doubt_cause(const lk_claim_t *claim)
 {
+    if (claim->contact->why_unsure != NULL)
+        return claim->contact->why_unsure;
     return claim->trouble != NULL ? claim->trouble
                                   : "Redis has not confirmed it for restart_grace_ms";
 }

@@ -1,18 +1,34 @@
-/* Each library keeps its own grace, so a shard has one contact for each library that it uses. */
+/* A contact is sure for a grace from the last time at which its server both had this stamp and was
+ * the primary: a server that restarts or is promoted after that admits no successor sooner. A reply
+ * shows the stamp. Where there are replicas, it takes them or witnesses to show the rest, since a
+ * deposed primary answers as before.
+ *
+ * Each library keeps its own grace, so a shard has one contact for each library that it uses. */
 #include "store/redis/redis_parts.h"
+
+enum {
+    LONGEST_PING_PERIOD_MS = 500
+};
 
 typedef struct entry {
     lk_list_t hook;
     lk_shard_t *shard;
     const lk_library_t *library;
-    lk_contact_t *contact; /* NULL once the shard is deposed */
-    lk_time_t confirmed_at;
+    lk_contact_t *contact;  /* NULL once the shard is deposed */
+    lk_time_t heard_at;     /* when the last call that had this stamp in its reply was sent */
+    lk_time_t confirmed_at; /* no later than that */
+    lk_time_t pinged_at;
     bool pinging;
 } entry_t;
 
 static int64_t grace_ms(const lk_shard_t *shard)
 {
     return lk_format_grace_ms(shard->redis->format, shard->redis->setup.settings);
+}
+
+static int64_t ping_period_ms(const lk_shard_t *shard)
+{
+    return MIN(grace_ms(shard) / 4, LONGEST_PING_PERIOD_MS);
 }
 
 static bool is_in_use(const entry_t *entry)
@@ -52,6 +68,30 @@ uint64_t lk_contact_stamp(lk_shard_t *shard, const lk_library_t *library)
     return contact != NULL ? contact->stamp : 0;
 }
 
+static void confirm(entry_t *entry)
+{
+    const lk_shard_t *shard = entry->shard;
+    const lk_node_t *node = shard->node;
+    const int64_t grace = grace_ms(shard);
+    const lk_time_t primary_at =
+        node->replicas == 0 ? LK_NEVER : MAX(shard->followed_at, node->witnessed_at);
+    entry->confirmed_at = MAX(entry->confirmed_at, MIN(entry->heard_at, primary_at));
+    lk_contact_t *contact = entry->contact;
+    contact->sure_until = grace > 0 ? lk_safe_until(entry->confirmed_at, grace) : LK_NEVER;
+    contact->heard_until = lk_safe_until(entry->heard_at, grace);
+    contact->why_unsure = entry->confirmed_at < entry->heard_at ? node->obstacle : NULL;
+}
+
+/* One that is out of reach is left as it is, since the address may lead elsewhere by now. */
+void lk_contacts_confirm(lk_shard_t *shard)
+{
+    LK_LIST_EACH (hook, &shard->contacts) {
+        entry_t *entry = LK_CONTAINER(hook, entry_t, hook);
+        if (entry->contact != NULL && entry->contact->reachable)
+            confirm(entry);
+    }
+}
+
 lk_contact_t *lk_contact_confirm(lk_shard_t *shard, const lk_library_t *library, uint64_t stamp,
                                  lk_time_t sent_at)
 {
@@ -60,36 +100,53 @@ lk_contact_t *lk_contact_confirm(lk_shard_t *shard, const lk_library_t *library,
         replace(entry);
         entry->contact = g_new(lk_contact_t, 1);
         *entry->contact = (lk_contact_t){.references = 1, .stamp = stamp};
+        entry->heard_at = entry->confirmed_at = 0;
     }
-    const int64_t grace = grace_ms(shard);
-    entry->confirmed_at = MAX(entry->confirmed_at, sent_at);
-    entry->contact->sure_until = grace > 0 ? lk_safe_until(entry->confirmed_at, grace) : LK_NEVER;
+    entry->heard_at = MAX(entry->heard_at, sent_at);
     entry->contact->reachable = true;
-    if (grace > 0 && !lk_timer_is_running(&shard->ping))
-        lk_timer_start(shard->redis->setup.loop, &shard->ping, lk_after_ms(sent_at, grace / 4));
+    confirm(entry);
+    if (grace_ms(shard) > 0 && !lk_timer_is_running(&shard->ping))
+        lk_timer_start(shard->redis->setup.loop, &shard->ping,
+                       lk_after_ms(sent_at, ping_period_ms(shard)));
     return entry->contact;
 }
 
 static void on_pong(void *owner, const lk_answer_t *answer)
 {
     entry_t *entry = owner;
+    lk_shard_t *shard = entry->shard;
     entry->pinging = false;
+    /* It has not written, so the replicas can show nothing. */
+    if (answer->outcome == LK_BUSY && shard->node->replicas > 0 && grace_ms(shard) > 0)
+        lk_route_ask_witnesses(shard->redis->route, shard->node);
     /* A link paces its own attempts, so after a failure the next ping need not wait long. */
     if (answer->outcome == LK_FAILED) {
         const int64_t pause_ms = answer->error->status == LK_UNAVAILABLE ? 10 : 200;
-        lk_timer_start(entry->shard->redis->setup.loop, &entry->shard->ping,
-                       lk_after_ms(lk_now(), pause_ms));
+        lk_timer_start(shard->redis->setup.loop, &shard->ping, lk_after_ms(lk_now(), pause_ms));
     }
 }
 
-static void ping(entry_t *entry)
+/* Empty unless there are replicas to acknowledge a write. */
+static char *scratch_key(const lk_shard_t *shard)
 {
-    lk_redis_t *redis = entry->shard->redis;
-    lk_op_t *op =
-        lk_redis_pack(redis, &(struct lk_op){LK_OP_HELLO, .subject.type = entry->library->kind});
+    const lk_redis_t *redis = shard->redis;
+    char tag[LK_SLOT_TAG_SIZE] = "";
+    if (shard->node->replicas == 0 || grace_ms(shard) == 0)
+        return g_strdup("");
+    lk_route_own_tag(redis->route, shard->node, tag);
+    return g_strdup_printf("%s{%s}ping:%s", redis->store.prefix, tag, redis->setup.identity->id);
+}
+
+static void ping(entry_t *entry, lk_time_t now)
+{
+    g_autofree char *key = scratch_key(entry->shard);
+    lk_op_t *op = lk_redis_pack(
+        entry->shard->redis,
+        &(struct lk_op){LK_OP_PING, .subject.type = entry->library->kind, .ping = {key}});
     op->pending = (lk_pending_t){on_pong, entry, false};
     op->pinned_to = entry->shard->node;
     entry->pinging = true;
+    entry->pinged_at = now;
     lk_redis_start(op);
 }
 
@@ -97,17 +154,20 @@ void lk_contacts_ping(lk_timer_t *timer)
 {
     lk_shard_t *shard = LK_CONTAINER(timer, lk_shard_t, ping);
     const lk_time_t now = lk_now();
-    const int64_t period_ms = grace_ms(shard) / 4;
+    const int64_t period_ms = ping_period_ms(shard);
     lk_time_t next = LK_NEVER;
     LK_LIST_EACH (hook, &shard->contacts) {
         entry_t *entry = LK_CONTAINER(hook, entry_t, hook);
         if (!is_in_use(entry))
             continue;
-        lk_time_t due = period_ms > 0 ? lk_after_ms(entry->confirmed_at, period_ms) : LK_NEVER;
+        /* A ping that has confirmed nothing is followed by another sooner. */
+        lk_time_t due = period_ms > 0 ? MAX(lk_after_ms(entry->confirmed_at, period_ms),
+                                            lk_after_ms(entry->pinged_at, period_ms / 2))
+                                      : LK_NEVER;
         if (now >= due || !entry->contact->reachable) {
             if (!entry->pinging)
-                ping(entry);
-            due = period_ms > 0 ? lk_after_ms(now, period_ms) : LK_NEVER;
+                ping(entry, now);
+            due = period_ms > 0 ? lk_after_ms(now, period_ms / 2) : LK_NEVER;
         }
         next = MIN(next, due);
     }
@@ -121,6 +181,7 @@ void lk_contacts_unreachable(lk_shard_t *shard)
         const entry_t *entry = LK_CONTAINER(hook, entry_t, hook);
         if (entry->contact != NULL && entry->contact->reachable) {
             entry->contact->reachable = false;
+            entry->contact->why_unsure = NULL;
             if (is_in_use(entry))
                 lk_timer_start(shard->redis->setup.loop, &shard->ping, lk_now());
         }

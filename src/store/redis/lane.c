@@ -16,9 +16,6 @@ enum {
 #define FAR_AWAY (300 * LK_MICROSECOND)
 #define SHORTEST_GAP (40 * LK_MICROSECOND)
 
-/* Redis holds back everything behind a WAIT, so it is kept short and repeated. */
-#define WAIT_SLICE_MS "100"
-
 static lk_loop_t *loop_of(const lk_lane_t *lane)
 {
     return lane->shard->redis->setup.loop;
@@ -33,7 +30,7 @@ static void tell_reply_due(const lk_lane_t *lane, bool due)
 static bool has_work(const lk_lane_t *lane)
 {
     return !lk_list_is_empty(&lane->urgent) || !lk_list_is_empty(&lane->routine) ||
-           !lk_list_is_empty(&lane->unacknowledged);
+           lane->acks_lacking > 0;
 }
 
 static bool is_answered(const lk_lane_t *lane, uint64_t batches_ago)
@@ -48,7 +45,7 @@ static lk_time_t departure(const lk_lane_t *lane)
     if (lane->in_flight == 0)
         return 0;
     /* If replicas stop answering, each WAIT that is under way holds the lane up for a slice. */
-    const int depth = lane->shard->node->acks > 0 ? WAITS_IN_FLIGHT : LK_BATCHES_IN_FLIGHT;
+    const int depth = lane->shard->node->replicas > 0 ? WAITS_IN_FLIGHT : LK_BATCHES_IN_FLIGHT;
     if (lane->missing != NULL || lane->loading != NULL || lane->short_of_replicas ||
         lane->quickest == LK_NEVER || !is_answered(lane, (uint64_t)depth))
         return LK_NEVER;
@@ -115,75 +112,10 @@ void lk_lane_note_answer(lk_lane_t *lane, lk_time_t sent_at)
     }
 }
 
-void lk_lane_acknowledge(lk_lane_t *lane, lk_op_t *op, const lk_answer_t *answer)
+void lk_lane_witnessed(lk_lane_t *lane)
 {
-    if (lane->shard->node->acks == 0 || op->finished) {
-        lk_redis_answer(op, answer);
-        return;
-    }
-    lk_answer_t *held = g_new(lk_answer_t, 1);
-    *held = lk_answer_keep(answer);
-    lk_contact_ref(held->contact);
-    op->held_answer = held;
-    op->stage = LK_STAGE_UNACKNOWLEDGED;
-    lk_list_append(&lane->unacknowledged, &op->hook);
-}
-
-/* WAIT speaks only for writes on its own connection, so they have to be made again. */
-static void write_again(lk_lane_t *lane)
-{
-    LK_LIST_EACH (hook, &lane->unacknowledged) {
-        lk_op_t *op = LK_CONTAINER(hook, lk_op_t, hook);
-        lk_contact_unref(op->held_answer->contact);
-        lk_answer_clear(op->held_answer);
-        g_clear_pointer(&op->held_answer, g_free);
-        op->flags |= LK_OP_RESENT;
-        op->asked_to = NULL;
-    }
-    lk_redis_route_all(&lane->unacknowledged);
-}
-
-static void on_wait(lk_command_t *command, const redisReply *reply, const lk_error_t *failure)
-{
-    (void)failure;
-    lk_lane_t *lane = LK_CONTAINER(command, struct lk_batch, wait)->lane;
-    lk_shard_t *shard = lane->shard;
-    lane->short_of_replicas = false;
-    lk_lane_command_done(lane);
-    if (reply == NULL || lk_list_is_empty(&lane->unacknowledged))
-        return;
-
-    lk_list_t *hook = NULL;
-    lk_error_t error;
-    if (reply->type == REDIS_REPLY_INTEGER && reply->integer >= shard->node->acks) {
-        const lk_op_t *last = LK_CONTAINER(lane->unacknowledged.prev, lk_op_t, hook);
-        lk_releases_forget(shard, last->held_answer->sent_at);
-        while ((hook = lk_list_pop(&lane->unacknowledged)) != NULL) {
-            lk_op_t *op = LK_CONTAINER(hook, lk_op_t, hook);
-            lk_redis_answer(op, op->held_answer);
-        }
-    } else if (reply->type == REDIS_REPLY_INTEGER) {
-        lane->short_of_replicas = true;
-        shard->survey_due = 0;
-        lk_route_suspect(shard->redis->route, shard->node);
-    } else if (reply->type == REDIS_REPLY_ERROR && lk_reply_is_forbidden(reply->str)) {
-        lk_explain_reply(&error, "WAIT", reply->str);
-        while ((hook = lk_list_pop(&lane->unacknowledged)) != NULL)
-            lk_redis_fail(LK_CONTAINER(hook, lk_op_t, hook), &error);
-    } else {
-        lk_error_set(&error, LK_UNAVAILABLE, "Redis refused WAIT: %s",
-                     reply->type == REDIS_REPLY_ERROR ? reply->str : "malformed reply");
-        lk_link_drop(lane->link, &error);
-    }
-}
-
-static void send_wait(lk_lane_t *lane, struct lk_batch *batch)
-{
-    char count[16];
-    g_snprintf(count, sizeof count, "%u", lane->shard->node->acks);
-    const char *const argv[] = {"WAIT", count, WAIT_SLICE_MS};
-    *batch = (struct lk_batch){.lane = lane, .wait.done = on_wait};
-    lk_lane_send(lane, &batch->wait, G_N_ELEMENTS(argv), argv, NULL);
+    lk_lane_complete_writes(lane);
+    schedule(lane);
 }
 
 static void explain_load(lk_error_t *error, const lk_library_t *library, const char *text)
@@ -235,9 +167,8 @@ static void send_batch(lk_lane_t *lane, bool was_idle)
         left -= lk_call_send(lane, &lane->urgent, left, &writes);
     for (size_t left = ROUTINE_PER_BATCH; left > 0 && !lk_list_is_empty(&lane->routine);)
         left -= lk_call_send(lane, &lane->routine, left, &writes);
-    if ((writes && lane->shard->node->acks > 0) ||
-        (was_idle && !lk_list_is_empty(&lane->unacknowledged)))
-        send_wait(lane, batch);
+    if (writes || (was_idle && lane->acks_lacking > 0))
+        lk_lane_await_replicas(lane, batch);
     batch->last_command = lane->commands_sent;
     if (lane->in_flight > 0 && lane->quickest < FAR_AWAY)
         tell_reply_due(lane, true);
@@ -261,6 +192,8 @@ static void pump(lk_task_t *task)
     const bool was_idle = lane->in_flight == 0;
     lane->batch_at = now;
     if (lane == &shard->main) {
+        if (shard->fit && (shard->node->redial || !lk_route_is_current(shard->redis->route, now)))
+            return;
         lk_shard_survey_if_due(shard, lane->batch_at);
         if (!shard->fit)
             return;
@@ -283,7 +216,7 @@ static void on_down(void *owner, const lk_error_t *error)
 {
     lk_lane_t *lane = owner;
     lane->missing = NULL;
-    write_again(lane);
+    lk_lane_write_again(lane);
     lk_shard_link_down(lane, error);
 }
 
@@ -294,6 +227,7 @@ void lk_lane_init(lk_lane_t *lane, lk_shard_t *shard)
     *lane = (lk_lane_t){.shard = shard,
                         .pump.run = pump,
                         .pacing.fire = on_pacing,
+                        .ask_again.fire = lk_lane_ask_again,
                         .quickest = LK_NEVER,
                         .load.done = on_load};
     lk_list_init(&lane->urgent);
@@ -309,6 +243,7 @@ void lk_lane_clear(lk_lane_t *lane)
     lk_link_free(lane->link);
     lk_list_remove(&lane->pump.hook);
     lk_timer_stop(loop_of(lane), &lane->pacing);
+    lk_timer_stop(loop_of(lane), &lane->ask_again);
     lk_call_discard_all(lane);
     lk_redis_discard_all(&lane->urgent);
     lk_redis_discard_all(&lane->routine);

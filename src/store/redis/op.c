@@ -7,7 +7,8 @@
 static bool writes(const lk_op_t *op)
 {
     return lk_opcode_grows(op->opcode) || op->opcode == LK_OP_RENEW ||
-           op->opcode == LK_OP_TRANSFER || (op->opcode == LK_OP_COUNT && op->count.round != 0);
+           op->opcode == LK_OP_TRANSFER || (op->opcode == LK_OP_COUNT && op->count.round != 0) ||
+           (op->opcode == LK_OP_PING && *op->ping.scratch_key != '\0');
 }
 
 lk_redis_op_t *lk_redis_op_new(const lk_op_t *op, const lk_format_t *format,

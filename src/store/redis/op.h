@@ -3,6 +3,7 @@
 #define LK_STORE_REDIS_OP_H
 
 #include "store/formats/format.h"
+#include "topology/route.h"
 
 /* The Lua reads the first four. */
 enum {
@@ -36,7 +37,7 @@ typedef struct lk_redis_op {
     struct lk_node *asked_to;
     lk_answer_t *held_answer;
     lk_error_t *trouble;
-    lk_time_t released_at;
+    lk_time_t answered_at; /* of a write that waits for replicas, or of a release */
 
     /* What like operations share on the wire: see lk_wire_put_op(). */
     int64_t lease_ms;
@@ -50,6 +51,8 @@ typedef struct lk_redis_op {
     lk_stage_t stage;
     uint8_t attempts;
     bool writes; /* whenever it succeeds, so that replicas can acknowledge it */
+    lk_write_t write;
+    uint16_t acks; /* that it has had */
     bool alone;
     bool finished;
 

@@ -55,7 +55,8 @@ void lk_redis_answer(lk_op_t *op, const lk_answer_t *answer)
 {
     lk_list_remove(&op->hook);
     report(op, answer);
-    if (op->kind == LK_OP_RELEASE && answer->outcome == LK_DONE && op->lane->shard->node->acks > 0)
+    if (op->kind == LK_OP_RELEASE && answer->outcome == LK_DONE &&
+        op->lane->shard->node->replicas > 0)
         lk_releases_keep(op->lane->shard, op, lk_now());
     else
         lk_redis_op_free(op);
@@ -124,7 +125,7 @@ void lk_redis_route(lk_op_t *op)
     }
     /* Only the main lane waits for the survey that says how keys are to be kept. */
     lk_shard_t *shard = lk_shard_of(redis, node);
-    const bool overtakes = lk_op_may_overtake(op) && node->acks > 0 && shard->fit;
+    const bool overtakes = lk_op_may_overtake(op) && node->replicas > 0 && shard->fit;
     lk_lane_enqueue(overtakes ? &shard->releases : &shard->main, op);
 }
 
@@ -214,11 +215,7 @@ static void explain_timeout(const lk_op_t *op, lk_error_t *error)
         lk_error_set(error, LK_UNAVAILABLE, "no primary was found in %" G_GINT64_FORMAT " ms",
                      timeout_ms);
     else if (op->stage == LK_STAGE_UNACKNOWLEDGED)
-        lk_error_set(error, LK_UNAVAILABLE,
-                     "the %u replica(s) of %s that must acknowledge a write did not in "
-                     "%" G_GINT64_FORMAT " ms; check replication, or set replica_acks",
-                     shard->node->acks, lk_address_text(&shard->node->address, address),
-                     timeout_ms);
+        lk_lane_explain_unacknowledged(op, error);
     else if (op->stage != LK_STAGE_PAUSED && shard->trouble.status != LK_OK)
         *error = shard->trouble;
     else if (op->trouble != NULL)
@@ -270,11 +267,23 @@ lk_locus_t lk_redis_locate(lk_redis_t *redis, const lk_subject_t *subject)
                         lk_route_is_sharded(redis->route)};
 }
 
+/* Only a client restores a claim, and only its own: a detached one has a client's id no more. */
+static lk_write_t write_of(const lk_redis_t *redis, const struct lk_op *op)
+{
+    const bool claims = op->opcode == LK_OP_ACQUIRE || op->opcode == LK_OP_RENEW ||
+                        (op->opcode == LK_OP_TRANSFER &&
+                         strcmp(op->claimant.identity->id, redis->setup.identity->id) == 0);
+    if (!claims || lk_format_grace_ms(redis->format, redis->setup.settings) == 0)
+        return LK_WRITE_LASTING;
+    return op->opcode == LK_OP_RENEW && op->renew.holding ? LK_WRITE_RENEWAL : LK_WRITE_GRANT;
+}
+
 lk_op_t *lk_redis_pack(lk_redis_t *redis, const struct lk_op *op)
 {
     const lk_locus_t locus = lk_redis_locate(redis, &op->subject);
     lk_op_t *packed = lk_redis_op_new(op, redis->format, &locus, redis->packed);
     packed->store = &redis->store;
+    packed->write = write_of(redis, op);
     return packed;
 }
 
@@ -305,6 +314,13 @@ static void on_route_changed(void *owner)
         lk_shard_route_changed(LK_CONTAINER(hook, lk_shard_t, hook));
     lk_channels_route_changed(redis);
     lk_loop_defer(redis->setup.loop, &redis->routing);
+}
+
+static void on_route_witnessed(void *owner)
+{
+    lk_redis_t *redis = owner;
+    LK_LIST_EACH (hook, &redis->shards)
+        lk_lane_witnessed(&LK_CONTAINER(hook, lk_shard_t, hook)->main);
 }
 
 static void on_route_failed(void *owner, const lk_error_t *error)
@@ -366,7 +382,8 @@ lk_store_t *lk_redis_store_new(const lk_store_setup_t *setup, const lk_format_t 
         .free = free_store,
         .address = address_of,
     };
-    static const lk_route_events_t route_events = {on_route_changed, on_route_failed};
+    static const lk_route_events_t route_events = {on_route_changed, on_route_witnessed,
+                                                   on_route_failed};
     const lk_settings_t *settings = setup->settings;
     const char *prefix = settings->prefix != NULL ? settings->prefix : format->default_prefix;
 

@@ -2,7 +2,8 @@
  *
  * redis.c     takes operations, finds their shard, retries and completes them
  * shard.c     one primary: whether it is fit, and what has changed about it
- * lane.c      one connection: the batch in flight, loading functions, waiting for replicas
+ * lane.c      one connection: the batch in flight, and loading functions
+ * acknowledge.c  writes that wait for replicas or witnesses
  * call.c      one FCALL: packing operations and acting on their answers
  * contact.c   evidence that a server has not restarted, and the pings that keep it fresh
  * releases.c  releases that a failover could still undo
@@ -65,8 +66,14 @@ typedef struct lk_lane {
         struct lk_lane *lane;
         uint64_t last_command;
         lk_command_t wait;
+        unsigned acks_awaited;
     } batches[LK_BATCHES_IN_FLIGHT]; /* the latest, as a ring */
+
+    lk_time_t write_sent_at; /* of the last call that wrote */
+    lk_time_t write_answered_at;
+    unsigned acks_lacking; /* the most that an unacknowledged operation is waiting for */
     bool short_of_replicas;
+    lk_timer_t ask_again;
 
     lk_command_t load;
     const lk_library_t *missing; /* to be loaded before anything else */
@@ -82,6 +89,7 @@ typedef struct lk_shard {
     lk_error_t trouble;   /* LK_OK while all is well */
     uint64_t connections; /* that the main lane has had */
     bool reported_down;
+    bool redialling; /* it has hung up on a working server, which is no failure */
 
     lk_command_t survey;
     bool surveying;
@@ -91,6 +99,7 @@ typedef struct lk_shard {
 
     lk_list_t unreplicated; /* finished releases that a failover could undo, oldest first */
 
+    lk_time_t followed_at; /* every replica has what this connection sent then */
     lk_list_t contacts;
     lk_timer_t ping;
 
@@ -141,8 +150,20 @@ void lk_lane_command_done(lk_lane_t *lane);
 
 void lk_lane_note_answer(lk_lane_t *lane, lk_time_t sent_at);
 
-/* Completes an operation that has written, once enough replicas have it. */
+/* Goes on with what was waiting for the route's witnesses. */
+void lk_lane_witnessed(lk_lane_t *lane);
+
+/* acknowledge.c */
+
+/* Completes an operation that has written, once the write counts. */
 void lk_lane_acknowledge(lk_lane_t *lane, lk_op_t *op, const lk_answer_t *answer);
+
+/* Ends the batch with a WAIT, if there is a replica to wait for. */
+void lk_lane_await_replicas(lk_lane_t *lane, struct lk_batch *batch);
+void lk_lane_complete_writes(lk_lane_t *lane);
+void lk_lane_write_again(lk_lane_t *lane);
+void lk_lane_ask_again(lk_timer_t *timer);
+void lk_lane_explain_unacknowledged(const lk_op_t *op, lk_error_t *error);
 
 /* call.c */
 
@@ -152,9 +173,11 @@ size_t lk_call_send(lk_lane_t *lane, lk_list_t *queue, size_t most, bool *writes
 void lk_call_discard_all(lk_lane_t *lane);
 
 /* contact.c */
+/* Takes a reply to a call that was sent at `sent_at`. */
 lk_contact_t *lk_contact_confirm(lk_shard_t *shard, const lk_library_t *library, uint64_t stamp,
                                  lk_time_t sent_at);
 uint64_t lk_contact_stamp(lk_shard_t *shard, const lk_library_t *library); /* 0 if there is none */
+void lk_contacts_confirm(lk_shard_t *shard); /* as far as replicas or witnesses have shown */
 void lk_contacts_unreachable(lk_shard_t *shard);
 bool lk_contacts_in_use(const lk_shard_t *shard);
 void lk_contacts_replace(lk_shard_t *shard);

@@ -7,9 +7,6 @@
 
 #define SURVEY_PERIOD (2 * LK_SECOND)
 
-/* A replica that has just come online may take a second to acknowledge anything. */
-#define EAGER_SURVEY_PERIOD (250 * LK_MILLISECOND)
-
 static lk_status_t judge_survey(lk_shard_t *shard, const redisReply *reply, lk_error_t *error)
 {
     const char *info = reply->type == REDIS_REPLY_STRING ? reply->str : NULL;
@@ -51,8 +48,6 @@ static void on_survey(lk_command_t *command, const redisReply *reply, const lk_e
     const bool was_fit = shard->fit;
     shard->fit = status == LK_OK;
     shard->trouble.status = LK_OK;
-    if (shard->node->expects_replica)
-        shard->survey_due = MIN(shard->survey_due, lk_now() + EAGER_SURVEY_PERIOD);
     if (was_fit && shard->fit)
         return;
 
@@ -112,12 +107,19 @@ void lk_shard_link_down(lk_lane_t *lane, const lk_error_t *error)
     /* The address may lead to another server next time, and only the main lane would find out. */
     if (lane == &shard->main) {
         shard->fit = false;
+        shard->followed_at = 0;
         lk_link_drop(shard->releases.link,
                      &(lk_error_t){LK_UNAVAILABLE, "Redis is being reconnected"});
     }
     lk_list_t ops;
     lk_list_init(&ops);
     lk_lane_take_queued(lane, &ops);
+    if (lane == &shard->main && shard->redialling) {
+        shard->redialling = false;
+        lk_redis_route_all(&ops);
+        lk_contacts_unreachable(shard);
+        return;
+    }
     shard->trouble = *error;
     if (!lk_list_is_empty(&ops) || lk_contacts_in_use(shard) ||
         !lk_list_is_empty(&shard->unreplicated))
@@ -126,7 +128,7 @@ void lk_shard_link_down(lk_lane_t *lane, const lk_error_t *error)
     for (lk_list_t *hook = NULL; (hook = lk_list_pop(&ops)) != NULL;) {
         lk_op_t *op = LK_CONTAINER(hook, lk_op_t, hook);
         op->asked_to = NULL;
-        if (error->status != LK_UNAVAILABLE || op->kind == LK_OP_HELLO)
+        if (error->status != LK_UNAVAILABLE || op->kind == LK_OP_HELLO || op->kind == LK_OP_PING)
             lk_redis_fail(op, error);
         else
             lk_redis_route(op);
@@ -144,6 +146,11 @@ void lk_shard_route_changed(lk_shard_t *shard)
     lk_lane_take_queued(&shard->main, &ops);
     lk_lane_take_queued(&shard->releases, &ops);
     lk_redis_route_all(&ops);
+    if (shard->node->redial) {
+        shard->node->redial = false;
+        shard->redialling |= lk_link_is_up(shard->main.link);
+        hang_up(shard, &(lk_error_t){LK_UNAVAILABLE, "Redis is being reconnected"});
+    }
     if (shard->node->primary)
         return;
 

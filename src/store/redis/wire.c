@@ -133,6 +133,8 @@ static void put_extra(GString *out, const lk_op_t *op, const char *prefix)
         for (size_t i = 0; i < op->guard.argc; i++)
             put_text(out, op->guard.argv[i],
                      op->guard.lengths != NULL ? (gssize)op->guard.lengths[i] : -1);
+    } else if (op->opcode == LK_OP_PING) {
+        g_string_append(out, op->ping.scratch_key);
     } else if (op->opcode == LK_OP_SCAN) {
         put_scan(out, &op->scan, prefix);
     } else if (op->opcode == LK_OP_INFO || (op->opcode == LK_OP_HELLO && op->hello.checks_rights)) {
@@ -185,6 +187,7 @@ static arguments_t arguments_of(const lk_op_t *op)
                              place_ms};
     case LK_OP_DISCOVER:
     case LK_OP_HELLO:
+    case LK_OP_PING:
     case LK_OP_SWEEP:
     case LK_OP_SCAN:
     case LK_OP_INFO:
@@ -531,6 +534,7 @@ bool lk_wire_answer(const lk_wire_result_t *result, size_t prefix_length, lk_ans
         answer->count = (lk_count_answer_t){result->ticket, (unsigned)result->number};
         break;
     case LK_OP_DISCOVER:
+    case LK_OP_PING:
     case LK_OP_RELEASE:
     case LK_OP_ARM:
         break;

@@ -1,19 +1,20 @@
 /* Redis Cluster. A round of discovery asks one node, and a further one whenever that fails or is
- * slow, so a sick node costs a moment and a healthy cluster is asked once. */
+ * slow, so a sick node costs a moment and a healthy cluster is asked once. The
+ * witnesses are all of its nodes. */
 #include "topology/cluster/map.h"
-#include "topology/probe.h"
 #include "topology/strategy.h"
 
 #include <string.h>
 
 #define HEDGE (50 * LK_MILLISECOND)
+#define PAUSE_PER_WITNESS LK_MILLISECOND
 
 enum {
     SCOUTS = 8,
     NO_SLOT = -1,
 
     /* A map with a lower epoch comes from a node that has missed a failover. If there are no
-     * others, though, the cluster has been rebuilt or has lost its newest member. */
+     * others, though, the cluster has been rebuilt or has lost its newest node. */
     OLDER_MAPS_IGNORED = 16
 };
 
@@ -32,6 +33,11 @@ typedef struct scout {
     lk_cluster_map_t *map;
 } scout_t;
 
+typedef struct witness {
+    lk_witness_t base;
+    lk_cluster_map_t *map; /* its latest answer */
+} witness_t;
+
 struct cluster {
     lk_route_t *route;
     lk_server_t *owner[LK_SLOT_COUNT];
@@ -44,20 +50,24 @@ struct cluster {
     lk_probe_script_t script;
     scout_t scouts[SCOUTS];
     lk_timer_t hedge;
-    size_t cursor;  /* into the members and then the seeds */
+    size_t cursor;  /* into the nodes and then the seeds */
     size_t untried; /* in this round */
     lk_error_t error;
     const lk_server_t *informed; /* to be asked first */
+
+    lk_probe_script_t witness_script;
+    lk_witnesses_t witnesses;
+    bool witnesses_match_map;
 };
 
-static size_t member_count(const cluster_t *cluster)
+static size_t node_count(const cluster_t *cluster)
 {
-    return cluster->map != NULL ? cluster->map->members->len : 0;
+    return cluster->map != NULL ? cluster->map->nodes->len : 0;
 }
 
 static size_t candidate_count(const cluster_t *cluster)
 {
-    return member_count(cluster) + cluster->route->settings->address_count;
+    return node_count(cluster) + cluster->route->settings->address_count;
 }
 
 static bool is_being_asked(const cluster_t *cluster, const lk_address_t *address)
@@ -80,13 +90,14 @@ static const lk_address_t *next_candidate(cluster_t *cluster)
         cluster->untried--;
         const size_t index = cluster->cursor++ % candidate_count(cluster);
         const lk_address_t *address = NULL;
-        if (index < member_count(cluster)) {
-            const lk_member_t *member = &g_array_index(cluster->map->members, lk_member_t, index);
-            if (member->failed)
+        if (index < node_count(cluster)) {
+            const lk_cluster_node_t *node =
+                &g_array_index(cluster->map->nodes, lk_cluster_node_t, index);
+            if (node->failed)
                 continue;
-            address = &member->address;
+            address = &node->address;
         } else {
-            address = &cluster->route->settings->addresses[index - member_count(cluster)];
+            address = &cluster->route->settings->addresses[index - node_count(cluster)];
         }
         if (!is_being_asked(cluster, address))
             return address;
@@ -166,26 +177,26 @@ static lk_status_t take_answer(lk_probe_t *probe, size_t question, const redisRe
     return scout->map != NULL ? LK_OK : lk_probe_refused(probe, question, reply, error);
 }
 
-/* The member's server if it is to be used as a primary. One without slots may have just been
+/* The node's server if it is to be used as a primary. One without slots may have just been
  * deposed and not know it, so it is used only if another has sent us there. */
-static lk_server_t *seat(cluster_t *cluster, const lk_member_t *member, bool *changed)
+static lk_server_t *appoint(cluster_t *cluster, const lk_cluster_node_t *node, bool *changed)
 {
     lk_route_t *route = cluster->route;
-    if (!member->primary)
+    if (!node->primary)
         return NULL;
-    lk_server_t *server = member->has_slots ? lk_route_server(route, &member->address)
-                                            : g_hash_table_lookup(route->servers, &member->address);
+    lk_server_t *server = node->has_slots ? lk_route_server(route, &node->address)
+                                          : g_hash_table_lookup(route->servers, &node->address);
     if (server == NULL)
         return NULL;
-    if (member->has_slots)
+    if (node->has_slots)
         g_hash_table_remove(cluster->importers, server);
-    else if (member->failed || !g_hash_table_contains(cluster->importers, server))
+    else if (node->failed || !g_hash_table_contains(cluster->importers, server))
         return NULL;
     if (!server->node.primary) {
-        lk_route_appoint(route, server, member->replicas.listed);
+        lk_route_appoint(route, server, node->replicas.listed);
         *changed = true;
     }
-    *changed = lk_cluster_map_vouch(cluster->map, member, server) || *changed;
+    lk_acks_raise(server, node->replicas.listed);
     return server;
 }
 
@@ -195,20 +206,20 @@ static bool apply_map(cluster_t *cluster)
     lk_route_t *route = cluster->route;
     const lk_cluster_map_t *map = cluster->map;
     bool changed = false;
-    g_autofree lk_server_t **servers = g_new(lk_server_t *, map->members->len);
-    g_autoptr(GHashTable) seated = g_hash_table_new(NULL, NULL);
-    for (guint i = 0; i < map->members->len; i++) {
-        servers[i] = seat(cluster, &g_array_index(map->members, lk_member_t, i), &changed);
-        g_hash_table_add(seated, servers[i]);
+    g_autofree lk_server_t **servers = g_new(lk_server_t *, map->nodes->len);
+    g_autoptr(GHashTable) appointed = g_hash_table_new(NULL, NULL);
+    for (guint i = 0; i < map->nodes->len; i++) {
+        servers[i] = appoint(cluster, &g_array_index(map->nodes, lk_cluster_node_t, i), &changed);
+        g_hash_table_add(appointed, servers[i]);
     }
     for (size_t slot = 0; slot < LK_SLOT_COUNT; slot++) {
-        lk_server_t *owner = map->owner[slot] != LK_NO_MEMBER ? servers[map->owner[slot]] : NULL;
+        lk_server_t *owner = map->owner[slot] != LK_NO_OWNER ? servers[map->owner[slot]] : NULL;
         changed = changed || owner != cluster->owner[slot];
         cluster->owner[slot] = owner;
     }
     for (guint i = route->primaries->len; i-- > 0;) {
         lk_server_t *server = g_ptr_array_index(route->primaries, i);
-        if (g_hash_table_contains(seated, server))
+        if (g_hash_table_contains(appointed, server))
             continue;
         g_hash_table_remove(cluster->importers, server);
         lk_route_depose(route, server);
@@ -232,6 +243,7 @@ static void take_map(cluster_t *cluster, scout_t *scout)
     cluster->map = g_steal_pointer(&scout->map);
     cluster->map_asked_at = scout->sent_at;
     cluster->older_maps = 0;
+    cluster->witnesses_match_map = false;
     if (apply_map(cluster))
         lk_route_announce(cluster->route);
     if (cluster->wanted_slot != NO_SLOT && cluster->owner[cluster->wanted_slot] != NULL)
@@ -264,17 +276,17 @@ static void on_scouted(lk_probe_t *probe, const lk_error_t *error)
     send_scout(cluster);
 }
 
-/* For a primary that the map has yet to show: the most that any member has. */
+/* For a primary that the map has yet to show: the most that any node has. */
 static unsigned likely_replicas(const cluster_t *cluster)
 {
     unsigned most = cluster->map == NULL;
-    for (guint i = 0; i < member_count(cluster); i++)
-        most = MAX(most, g_array_index(cluster->map->members, lk_member_t, i).replicas.listed);
+    for (guint i = 0; i < node_count(cluster); i++)
+        most = MAX(most, g_array_index(cluster->map->nodes, lk_cluster_node_t, i).replicas.listed);
     return most;
 }
 
-lk_verdict_t lk_cluster_redirect(lk_route_t *route, const lk_redirect_t *redirect,
-                                 lk_node_t **target)
+static lk_verdict_t follow_redirect(lk_route_t *route, const lk_redirect_t *redirect,
+                                    lk_node_t **target)
 {
     cluster_t *cluster = route->state;
     lk_server_t *server = lk_route_server(route, &redirect->address);
@@ -309,6 +321,97 @@ static lk_node_t *locate(lk_route_t *route, const char *key, size_t length)
     return NULL;
 }
 
+static bool own_tag(const lk_route_t *route, const lk_node_t *node, char tag[LK_SLOT_TAG_SIZE])
+{
+    const cluster_t *cluster = route->state;
+    for (size_t slot = 0; slot < LK_SLOT_COUNT; slot++) {
+        if (cluster->owner[slot] != NULL && &cluster->owner[slot]->node == node) {
+            lk_tag_of_slot((uint16_t)slot, tag);
+            return true;
+        }
+    }
+    return false;
+}
+
+static const lk_cluster_node_t *find_node(const cluster_t *cluster, const lk_address_t *address)
+{
+    for (guint i = 0; i < node_count(cluster); i++) {
+        const lk_cluster_node_t *node = &g_array_index(cluster->map->nodes, lk_cluster_node_t, i);
+        if (lk_address_equal(&node->address, address))
+            return node;
+    }
+    return NULL;
+}
+
+static lk_status_t take_testimony(lk_probe_t *probe, size_t question, const redisReply *reply,
+                                  lk_error_t *error)
+{
+    witness_t *witness = LK_CONTAINER(probe, witness_t, base.probe);
+    lk_cluster_map_free(g_steal_pointer(&witness->map));
+    if (reply->type == REDIS_REPLY_STRING)
+        witness->map = lk_cluster_map_parse(reply->str, LK_NAMING_IP, &probe->address);
+    return witness->map != NULL ? LK_OK : lk_probe_refused(probe, question, reply, error);
+}
+
+static void clear_witness(lk_witness_t *witness)
+{
+    lk_cluster_map_free(((witness_t *)witness)->map);
+}
+
+static void judge(cluster_t *cluster, lk_server_t *server, lk_time_t since)
+{
+    lk_cluster_tally_t tally = {.primary = find_node(cluster, &server->node.address)};
+    for (guint i = 0; tally.primary != NULL && i < cluster->witnesses.all->len; i++) {
+        const witness_t *witness = lk_witness_at(&cluster->witnesses, i);
+        if (witness->base.dated != 0 && witness->map != NULL)
+            lk_cluster_tally_add(&tally, witness->map, witness->base.dated >= since);
+    }
+    server->node.obstacle = lk_cluster_tally_obstacle(&tally);
+    if (server->node.obstacle == NULL)
+        lk_acks_vouch_roster(server, since, &tally.replicas);
+    else
+        lk_route_refresh(cluster->route);
+    lk_route_report(cluster->route);
+}
+
+static void on_heard(lk_witnesses_t *witnesses, lk_time_t since)
+{
+    cluster_t *cluster = LK_CONTAINER(witnesses, cluster_t, witnesses);
+    const GPtrArray *primaries = cluster->route->primaries;
+    for (guint i = 0; i < primaries->len; i++) {
+        lk_server_t *server = g_ptr_array_index(primaries, i);
+        if (server->node.witnessed_at < MIN(server->questioned_at, since))
+            judge(cluster, server, since);
+    }
+}
+
+static void match_witnesses_to_map(cluster_t *cluster)
+{
+    lk_witnesses_t *witnesses = &cluster->witnesses;
+    for (guint i = witnesses->all->len; i-- > 0;) {
+        const lk_witness_t *witness = lk_witness_at(witnesses, i);
+        if (find_node(cluster, &witness->probe.address) == NULL)
+            lk_witnesses_remove(witnesses, i);
+    }
+    for (guint i = 0; i < node_count(cluster); i++) {
+        const lk_cluster_node_t *node = &g_array_index(cluster->map->nodes, lk_cluster_node_t, i);
+        if (lk_witnesses_find(witnesses, &node->address) == NULL)
+            lk_witnesses_add(witnesses, sizeof(witness_t), &cluster->witness_script,
+                             &node->address);
+    }
+    cluster->witnesses_match_map = true;
+}
+
+static void ask_witnesses(lk_route_t *route)
+{
+    cluster_t *cluster = route->state;
+    if (!cluster->witnesses_match_map)
+        match_witnesses_to_map(cluster);
+    if (cluster->map == NULL)
+        lk_route_refresh(route);
+    lk_witnesses_ask(&cluster->witnesses);
+}
+
 static void open_cluster(lk_route_t *route)
 {
     cluster_t *cluster = g_new0(cluster_t, 1);
@@ -325,6 +428,18 @@ static void open_cluster(lk_route_t *route)
     for (size_t i = 0; i < SCOUTS; i++)
         cluster->scouts[i] = (scout_t){.probe = {.loop = route->loop, .script = &cluster->script},
                                        .cluster = cluster};
+    cluster->witness_script = (lk_probe_script_t){
+        .questions = {{"CLUSTER", "NODES"}},
+        .options = &route->link_options,
+        .stay_connected = true,
+        .answer = take_testimony,
+        .done = lk_witness_done,
+    };
+    cluster->witnesses = (lk_witnesses_t){.loop = route->loop,
+                                          .pause_each = PAUSE_PER_WITNESS,
+                                          .heard = on_heard,
+                                          .clear = clear_witness};
+    lk_witnesses_init(&cluster->witnesses);
     route->state = cluster;
 }
 
@@ -335,6 +450,7 @@ static void close_cluster(lk_route_t *route)
         lk_probe_stop(&cluster->scouts[i].probe);
         lk_cluster_map_free(cluster->scouts[i].map);
     }
+    lk_witnesses_clear(&cluster->witnesses);
     lk_timer_stop(route->loop, &cluster->hedge);
     lk_cluster_map_free(cluster->map);
     g_hash_table_unref(cluster->importers);
@@ -346,6 +462,8 @@ const lk_strategy_t lk_cluster_strategy = {
     .close = close_cluster,
     .locate = locate,
     .discover = discover,
-    .suspect = lk_route_watch,
     .survey = lk_route_survey_appointed,
+    .ask_witnesses = ask_witnesses,
+    .own_tag = own_tag,
+    .redirect = follow_redirect,
 };

@@ -18,8 +18,8 @@ enum {
     COLUMNS
 };
 
-/* How long after an unanswered ping to a replica the primaries must still have been heard, to show
- * that the silence is its own and no partition. A time that came by gossip may be 500 ms ahead. */
+/* How long after an unanswered ping to a replica some other node must have been heard, to show that
+ * the replica is silent. A time that came by gossip may be 500 ms ahead. */
 enum {
     PING_SPREAD_MS = 1500
 };
@@ -36,13 +36,10 @@ typedef struct reader {
     lk_naming_t naming;
     const lk_address_t *speaker;
     GHashTable *rosters; /* lk_roster_t by the primary's id */
-    GPtrArray *ids;      /* of the members */
     GArray *replicas;    /* replica_t */
     unsigned slots_left; /* bounds the work that overlapping ranges could make */
 
-    /* By the speaker's clock. */
-    uint64_t anyone_heard_at;
-    uint64_t primaries_heard_at; /* the earliest, of the others that have slots and stand */
+    uint64_t anyone_heard_at; /* by the speaker's clock */
 } reader_t;
 
 static const redisReply *element(const redisReply *reply, size_t index)
@@ -82,7 +79,7 @@ static bool read_endpoint(const reader_t *reader, char *text, lk_address_t *out)
 }
 
 /* "0-99 105 [106->-id]", where brackets show a migration that has not changed the owner yet. */
-static bool read_slots(reader_t *reader, char *text, lk_member_t *member)
+static bool read_slots(reader_t *reader, char *text, lk_cluster_node_t *node)
 {
     for (const char *range = strsep(&text, " "); range != NULL; range = strsep(&text, " ")) {
         uint64_t first = 0;
@@ -100,8 +97,8 @@ static bool read_slots(reader_t *reader, char *text, lk_member_t *member)
             return false;
         reader->slots_left -= (unsigned)(last - first + 1);
         for (uint64_t slot = first; slot <= last; slot++)
-            reader->map->owner[slot] = (uint16_t)reader->map->members->len;
-        member->has_slots = true;
+            reader->map->owner[slot] = (uint16_t)reader->map->nodes->len;
+        node->has_slots = true;
     }
     return true;
 }
@@ -113,12 +110,11 @@ static void count_replica(reader_t *reader, const replica_t *replica)
         roster = g_new0(lk_roster_t, 1);
         g_hash_table_insert(reader->rosters, replica->primary_id, roster);
     }
-    const uint64_t heard_at = MIN(reader->anyone_heard_at, reader->primaries_heard_at);
-    const bool overdue = replica->pinged_at != 0 && heard_at > replica->pinged_at + PING_SPREAD_MS;
+    const bool overdue =
+        replica->pinged_at != 0 && reader->anyone_heard_at > replica->pinged_at + PING_SPREAD_MS;
     roster->listed++;
     roster->standing += !replica->failed;
-    roster->joined += !replica->failed;
-    roster->awaited += !replica->failed && replica->linked && !overdue;
+    roster->heard += !replica->failed && replica->linked && !overdue;
 }
 
 static bool read_line(reader_t *reader, char *line)
@@ -141,23 +137,22 @@ static bool read_line(reader_t *reader, char *line)
     const uint64_t pinged_at = g_ascii_strtoull(columns[PING], NULL, 10);
     const uint64_t heard_at = g_ascii_strtoull(columns[PONG], NULL, 10);
     reader->anyone_heard_at = MAX(reader->anyone_heard_at, heard_at);
-    lk_member_t member = {.primary = lk_has_flag(columns[FLAGS], "master"),
-                          .failed = lk_has_flag(columns[FLAGS], "fail"),
-                          .silent = !linked || pinged_at != 0};
+    lk_cluster_node_t node = {.epoch = epoch,
+                              .primary = lk_has_flag(columns[FLAGS], "master"),
+                              .failed = lk_has_flag(columns[FLAGS], "fail"),
+                              .suspected = lk_has_flag(columns[FLAGS], "fail?")};
+    g_strlcpy(node.id, columns[ID], sizeof node.id);
     if (lk_has_flag(columns[FLAGS], "slave")) {
-        const replica_t replica = {columns[PRIMARY_ID], member.failed, linked, pinged_at};
+        const replica_t replica = {columns[PRIMARY_ID], node.failed, linked, pinged_at};
         g_array_append_val(reader->replicas, replica);
     }
     if (lk_has_flag(columns[FLAGS], "noaddr") || lk_has_flag(columns[FLAGS], "handshake") ||
-        !read_endpoint(reader, columns[ENDPOINT], &member.address))
+        !read_endpoint(reader, columns[ENDPOINT], &node.address))
         return true;
-    if (member.primary && !read_slots(reader, columns[SLOTS], &member))
+    if (node.primary && !read_slots(reader, columns[SLOTS], &node))
         return false;
-    reader->map->unsettled |= member.has_slots && member.silent && !member.failed;
-    if (member.has_slots && !member.failed && !lk_has_flag(columns[FLAGS], "myself"))
-        reader->primaries_heard_at = MIN(reader->primaries_heard_at, heard_at);
-    g_array_append_val(reader->map->members, member);
-    g_ptr_array_add(reader->ids, columns[ID]);
+    reader->map->speaker_votes |= node.has_slots && lk_has_flag(columns[FLAGS], "myself");
+    g_array_append_val(reader->map->nodes, node);
     return true;
 }
 
@@ -165,17 +160,19 @@ static bool read_lines(reader_t *reader, char *text)
 {
     size_t count = 0;
     for (char *line = strsep(&text, "\n"); line != NULL; line = strsep(&text, "\n")) {
-        if (*g_strchomp(line) != '\0' && (++count > LK_MEMBERS_MAX || !read_line(reader, line)))
+        if (*g_strchomp(line) != '\0' &&
+            (++count > LK_CLUSTER_NODES_MAX || !read_line(reader, line)))
             return false;
     }
     for (guint i = 0; i < reader->replicas->len; i++)
         count_replica(reader, &g_array_index(reader->replicas, replica_t, i));
-    for (guint i = 0; i < reader->ids->len; i++) {
-        const lk_roster_t *roster = g_hash_table_lookup(reader->rosters, reader->ids->pdata[i]);
+    for (guint i = 0; i < reader->map->nodes->len; i++) {
+        lk_cluster_node_t *node = &g_array_index(reader->map->nodes, lk_cluster_node_t, i);
+        const lk_roster_t *roster = g_hash_table_lookup(reader->rosters, node->id);
         if (roster != NULL)
-            g_array_index(reader->map->members, lk_member_t, i).replicas = *roster;
+            node->replicas = *roster;
     }
-    return reader->ids->len > 0;
+    return reader->map->nodes->len > 0;
 }
 
 lk_cluster_map_t *lk_cluster_map_parse(const char *nodes, lk_naming_t naming,
@@ -183,15 +180,14 @@ lk_cluster_map_t *lk_cluster_map_parse(const char *nodes, lk_naming_t naming,
 {
     lk_cluster_map_t *map = g_new(lk_cluster_map_t, 1);
     map->epoch = 0;
-    map->unsettled = false;
-    map->members = g_array_new(FALSE, FALSE, sizeof(lk_member_t));
+    map->speaker_votes = false;
+    map->nodes = g_array_new(FALSE, FALSE, sizeof(lk_cluster_node_t));
     memset(map->owner, 0xff, sizeof map->owner);
 
     g_autofree char *text = g_strdup(nodes);
     g_autoptr(GHashTable) rosters = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, g_free);
-    g_autoptr(GPtrArray) ids = g_ptr_array_new();
     g_autoptr(GArray) replicas = g_array_new(FALSE, FALSE, sizeof(replica_t));
-    reader_t reader = {map, naming, speaker, rosters, ids, replicas, LK_SLOT_COUNT, 0, UINT64_MAX};
+    reader_t reader = {map, naming, speaker, rosters, replicas, LK_SLOT_COUNT, 0};
     if (read_lines(&reader, text))
         return map;
     lk_cluster_map_free(map);
@@ -202,20 +198,49 @@ void lk_cluster_map_free(lk_cluster_map_t *map)
 {
     if (map == NULL)
         return;
-    g_array_unref(map->members);
+    g_array_unref(map->nodes);
     g_free(map);
 }
 
-/* Short of a `fail`, a replica is out of step only if its primary is still filling it, or has lost
- * it as the speaker has. Either alone may be on the wrong side of a partition. */
-bool lk_cluster_map_vouch(const lk_cluster_map_t *map, const lk_member_t *member,
-                          lk_server_t *server)
+const lk_cluster_node_t *lk_cluster_map_find(const lk_cluster_map_t *map, const char *id)
 {
-    const lk_replication_t *seen = &server->seen;
-    lk_roster_t roster = member->replicas;
-    const unsigned attached = seen->online + seen->syncing;
-    const unsigned filling = attached - lk_replicas_filled(seen);
-    const unsigned heard = map->unsettled ? roster.standing : roster.awaited;
-    roster.awaited = MIN(roster.standing, MAX(attached - seen->quiet, heard) - filling);
-    return !member->silent && lk_acks_vouch(server, &roster);
+    for (guint i = 0; i < map->nodes->len; i++) {
+        const lk_cluster_node_t *node = &g_array_index(map->nodes, lk_cluster_node_t, i);
+        if (strcmp(node->id, id) == 0)
+            return node;
+    }
+    return NULL;
+}
+
+/* A successor takes all of a primary's slots at once, so which slots it has does not matter, and a
+ * resharding causes no dissent. A map with a lower epoch has yet to hear of its promotion. */
+void lk_cluster_tally_add(lk_cluster_tally_t *tally, const lk_cluster_map_t *map, bool fresh)
+{
+    const lk_cluster_node_t *node = lk_cluster_map_find(map, tally->primary->id);
+    if (node == NULL)
+        return;
+    if (!node->primary || (tally->primary->has_slots && !node->has_slots)) {
+        tally->replaced |= map->epoch > tally->primary->epoch;
+        return;
+    }
+    if (!fresh || node->failed || node->suspected)
+        return;
+    unsigned electorate = 0;
+    for (guint i = 0; i < map->nodes->len; i++)
+        electorate += g_array_index(map->nodes, lk_cluster_node_t, i).has_slots;
+    tally->electorate = MAX(tally->electorate, electorate);
+    tally->backers += map->speaker_votes;
+    lk_roster_merge(&tally->replicas, &node->replicas);
+}
+
+/* An election takes a majority of the primaries, so one of these would have voted in it. A takeover
+ * takes no vote, and in a cluster of one shard only the replica itself may know of it. */
+const char *lk_cluster_tally_obstacle(const lk_cluster_tally_t *tally)
+{
+    if (tally->replaced)
+        return "a replica does not acknowledge, and a cluster node names another primary";
+    if (tally->backers <= tally->electorate / 2)
+        return "a replica does not acknowledge, and no majority of the cluster's primaries "
+               "vouches for its primary";
+    return NULL;
 }

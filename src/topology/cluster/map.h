@@ -7,8 +7,8 @@
 
 #include <glib.h>
 
-#define LK_MEMBERS_MAX 4096
-#define LK_NO_MEMBER UINT16_MAX
+#define LK_CLUSTER_NODES_MAX 4096
+#define LK_NO_OWNER UINT16_MAX
 
 /* Which of a node's names its cluster wants clients to use. */
 typedef enum lk_naming {
@@ -17,20 +17,22 @@ typedef enum lk_naming {
     LK_NAMING_SAME_HOST /* that of the node which was asked */
 } lk_naming_t;
 
-typedef struct lk_member {
+typedef struct lk_cluster_node {
+    char id[LK_RUN_ID_SIZE];
     lk_address_t address;
+    uint64_t epoch;
     bool primary;
-    bool failed; /* by the verdict of a majority */
-    bool silent; /* it owes the speaker an answer, or has no link to it */
+    bool failed;    /* by the verdict of a majority */
+    bool suspected; /* by the speaker alone */
     bool has_slots;
     lk_roster_t replicas;
-} lk_member_t;
+} lk_cluster_node_t;
 
 typedef struct lk_cluster_map {
-    uint64_t epoch;  /* the highest; every failover raises it */
-    bool unsettled;  /* a primary is silent but not yet failed, so the speaker may be cut off */
-    GArray *members; /* lk_member_t: the nodes that have an address */
-    uint16_t owner[LK_SLOT_COUNT]; /* an index into `members`, or LK_NO_MEMBER */
+    uint64_t epoch;                /* the highest; every failover raises it */
+    bool speaker_votes;            /* it is a primary with slots */
+    GArray *nodes;                 /* lk_cluster_node_t: the nodes that have an address */
+    uint16_t owner[LK_SLOT_COUNT]; /* an index into `nodes`, or LK_NO_OWNER */
 } lk_cluster_map_t;
 
 /* CLUSTER NODES says everything else at one instant, but only CLUSTER SLOTS shows this. */
@@ -41,8 +43,22 @@ lk_cluster_map_t *lk_cluster_map_parse(const char *nodes, lk_naming_t naming,
                                        const lk_address_t *speaker);
 void lk_cluster_map_free(lk_cluster_map_t *map);
 
-/* Lowers the `acks` of a member's server as the map warrants, and says whether they changed. */
-bool lk_cluster_map_vouch(const lk_cluster_map_t *map, const lk_member_t *member,
-                          lk_server_t *server);
+/* NULL if the map has no such node. */
+const lk_cluster_node_t *lk_cluster_map_find(const lk_cluster_map_t *map, const char *id);
+
+/* What several maps say of one primary. Starts zeroed but for `primary`. */
+typedef struct lk_cluster_tally {
+    const lk_cluster_node_t *primary; /* as the client knows it */
+    unsigned electorate;              /* primaries with slots */
+    unsigned backers;
+    bool replaced;
+    lk_roster_t replicas;
+} lk_cluster_tally_t;
+
+/* Adds a map. Unless it is `fresh`, it can only speak against the primary. */
+void lk_cluster_tally_add(lk_cluster_tally_t *tally, const lk_cluster_map_t *map, bool fresh);
+
+/* NULL if they show that it is still the primary, and otherwise why not. */
+const char *lk_cluster_tally_obstacle(const lk_cluster_tally_t *tally);
 
 #endif

@@ -62,10 +62,14 @@ static void fill_tags(void)
     }
 }
 
-void lk_slot_tag(const char *key, size_t length, char tag[LK_SLOT_TAG_SIZE])
+void lk_tag_of_slot(uint16_t slot, char *tag)
 {
-    const uint16_t slot = lk_slot_of(key, length);
     pthread_once(&tags_once, fill_tags);
     memcpy(tag, tags[slot], TAG_LENGTH);
     tag[TAG_LENGTH] = '\0';
+}
+
+void lk_slot_tag(const char *key, size_t length, char tag[LK_SLOT_TAG_SIZE])
+{
+    lk_tag_of_slot(lk_slot_of(key, length), tag);
 }

@@ -10,4 +10,7 @@
 /* The slot of a key or a sharded channel, honouring its hash tag. */
 uint16_t lk_slot_of(const char *key, size_t length);
 
+/* As lk_slot_tag(), given the slot. `tag` has room for LK_SLOT_TAG_SIZE bytes. */
+void lk_tag_of_slot(uint16_t slot, char *tag);
+
 #endif

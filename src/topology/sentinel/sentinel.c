@@ -1,7 +1,6 @@
 /* Redis Sentinel. Every sentinel is asked at once and each answer is weighed as it comes, so one
  * that is dead or frozen holds nothing up. Those that the URL leaves out are learnt from the
- * others, because a majority is one of all the sentinels. */
-#include "topology/probe.h"
+ * others, because a majority is one of all the sentinels. They are also the witnesses. */
 #include "topology/sentinel/view.h"
 #include "topology/strategy.h"
 
@@ -9,18 +8,20 @@
 
 #define VIEW_LIFE LK_SECOND
 #define STRAGGLER_WAIT (50 * LK_MILLISECOND)
-#define RESUBSCRIBE_INTERVAL LK_SECOND
+#define REFRESH_INTERVAL LK_SECOND
+#define PEER_LIFE (10 * LK_SECOND)
+#define PAUSE_PER_WITNESS LK_MILLISECOND
 
 typedef struct service service_t;
 
 typedef struct sentinel {
-    lk_probe_t probe;
+    lk_witness_t base;
     service_t *service;
     lk_link_t *news;
     lk_sentinel_view_t draft;
     lk_sentinel_view_t view;
-    lk_time_t heard_at; /* 0 if it did not answer when last asked */
-    bool unreachable;
+    lk_time_t heard_at;  /* 0 if it did not answer when last asked */
+    lk_time_t listed_at; /* when a peer last named it */
     bool subscribed;
 } sentinel_t;
 
@@ -28,20 +29,20 @@ struct service {
     lk_route_t *route;
     lk_link_options_t options;
     lk_probe_script_t script;
-    GPtrArray *sentinels; /* those of the URL first */
+    lk_witnesses_t sentinels; /* those of the URL first */
 
     lk_server_t *primary;
     uint64_t epoch;
 
     /* Until there is a primary. */
     bool wanted;
-    lk_timer_t patience;
+    lk_timer_t decision;
     lk_error_t error;
 };
 
 static sentinel_t *sentinel_at(const service_t *service, guint index)
 {
-    return g_ptr_array_index(service->sentinels, index);
+    return lk_witness_at(&service->sentinels, index);
 }
 
 static void subscribe(void *owner)
@@ -78,48 +79,45 @@ static void on_news(void *owner, const redisReply *reply)
 static sentinel_t *add_sentinel(service_t *service, const lk_address_t *address)
 {
     static const lk_link_events_t news_events = {subscribe, on_deafened, on_news};
-    lk_loop_t *loop = service->route->loop;
-    sentinel_t *sentinel = g_new(sentinel_t, 1);
-    *sentinel = (sentinel_t){
-        .probe = {.loop = loop, .script = &service->script, .address = *address},
-        .service = service,
-        .news = lk_link_new(loop, address, &service->options, &news_events, sentinel),
-    };
-    g_ptr_array_add(service->sentinels, sentinel);
+    sentinel_t *sentinel =
+        lk_witnesses_add(&service->sentinels, sizeof *sentinel, &service->script, address);
+    sentinel->service = service;
+    sentinel->listed_at = lk_now();
+    sentinel->news =
+        lk_link_new(service->route->loop, address, &service->options, &news_events, sentinel);
     return sentinel;
 }
 
-static void free_sentinel(gpointer data)
+static void clear_sentinel(lk_witness_t *witness)
 {
-    sentinel_t *sentinel = data;
-    lk_probe_stop(&sentinel->probe);
-    lk_link_free(sentinel->news);
-    g_free(sentinel);
+    lk_link_free(((sentinel_t *)witness)->news);
 }
 
 static void meet_peer(service_t *service, const redisReply *peer)
 {
     lk_address_t address;
     const char *id = NULL;
-    if (service->sentinels->len >= LK_SENTINELS_MAX || !lk_sentinel_peer_read(peer, &address, &id))
+    if (service->sentinels.all->len >= LK_SENTINELS_MAX ||
+        !lk_sentinel_peer_read(peer, &address, &id))
         return;
-    for (guint i = 0; i < service->sentinels->len; i++) {
-        const sentinel_t *known = sentinel_at(service, i);
-        if (lk_address_equal(&known->probe.address, &address) ||
-            (known->heard_at != 0 && strcmp(known->view.id, id) == 0))
+    for (guint i = 0; i < service->sentinels.all->len; i++) {
+        sentinel_t *known = sentinel_at(service, i);
+        if (lk_address_equal(&known->base.probe.address, &address) ||
+            (known->heard_at != 0 && strcmp(known->view.id, id) == 0)) {
+            known->listed_at = lk_now();
             return;
+        }
     }
-    lk_probe_start(&add_sentinel(service, &address)->probe);
+    lk_witness_ask(&add_sentinel(service, &address)->base);
 }
 
 static lk_status_t take_answer(lk_probe_t *probe, size_t question, const redisReply *reply,
                                lk_error_t *error)
 {
-    sentinel_t *sentinel = LK_CONTAINER(probe, sentinel_t, probe);
+    sentinel_t *sentinel = LK_CONTAINER(probe, sentinel_t, base.probe);
     if (question == LK_SENTINEL_SENTINELS) {
         for (size_t i = 0; reply->type == REDIS_REPLY_ARRAY && i < reply->elements; i++)
             meet_peer(sentinel->service, reply->element[i]);
-        return LK_OK;
     }
     if (lk_sentinel_view_read(&sentinel->draft, (lk_sentinel_question_t)question, reply))
         return LK_OK;
@@ -135,15 +133,15 @@ static lk_status_t take_answer(lk_probe_t *probe, size_t question, const redisRe
     return lk_probe_refused(probe, question, reply, error);
 }
 
-static lk_sentinel_poll_t take_poll(const service_t *service)
+/* Of the answers that were asked for at `since` or later; with 0, of those that are recent. */
+static lk_sentinel_poll_t take_poll(const service_t *service, lk_time_t since)
 {
     lk_sentinel_poll_t poll = {.electorate = (unsigned)service->route->settings->address_count};
     const lk_time_t now = lk_now();
-    for (guint i = 0; i < service->sentinels->len; i++) {
+    for (guint i = 0; i < service->sentinels.all->len; i++) {
         const sentinel_t *sentinel = sentinel_at(service, i);
-        /* Word of a failover stands until the same sentinel is asked again. */
         if (sentinel->heard_at != 0 &&
-            (now - sentinel->heard_at < VIEW_LIFE || sentinel->view.failing_over))
+            (since != 0 ? sentinel->base.dated >= since : now - sentinel->heard_at < VIEW_LIFE))
             lk_sentinel_poll_add(&poll, &sentinel->view);
     }
     return poll;
@@ -151,8 +149,8 @@ static lk_sentinel_poll_t take_poll(const service_t *service)
 
 static bool is_anyone_asked(const service_t *service)
 {
-    for (guint i = 0; i < service->sentinels->len; i++) {
-        if (sentinel_at(service, i)->probe.busy)
+    for (guint i = 0; i < service->sentinels.all->len; i++) {
+        if (sentinel_at(service, i)->base.probe.busy)
             return true;
     }
     return false;
@@ -172,16 +170,16 @@ static void follow(service_t *service, const lk_sentinel_poll_t *poll,
         lk_route_depose(route, service->primary);
     service->primary = server;
     lk_route_appoint(route, server, lk_sentinel_poll_listed(poll, &view->primary));
-    lk_timer_stop(route->loop, &service->patience);
+    lk_timer_stop(route->loop, &service->decision);
     lk_route_announce(route);
 }
 
 /* Waits for silent sentinels, but not so long that the caller's time runs out. */
-static void be_patient(service_t *service)
+static void await_silent_ones(service_t *service)
 {
     const lk_route_t *route = service->route;
-    if (!lk_timer_is_running(&service->patience))
-        lk_timer_start(route->loop, &service->patience,
+    if (!lk_timer_is_running(&service->decision))
+        lk_timer_start(route->loop, &service->decision,
                        lk_after_ms(lk_now(), route->settings->timeout_ms / 2));
 }
 
@@ -189,7 +187,7 @@ static void be_patient(service_t *service)
 static void weigh(service_t *service, bool final)
 {
     lk_route_t *route = service->route;
-    const lk_sentinel_poll_t poll = take_poll(service);
+    const lk_sentinel_poll_t poll = take_poll(service, 0);
     const lk_sentinel_view_t *best = lk_sentinel_poll_best(&poll);
     if (best != NULL) {
         /* Epochs fall only when the sentinels have been set up anew, which takes a majority. */
@@ -198,25 +196,25 @@ static void weigh(service_t *service, bool final)
             follow(service, &poll, best);
     }
     if (service->primary != NULL) {
-        if (lk_sentinel_poll_apply(&poll, service->primary))
-            lk_route_announce(route);
+        lk_acks_raise(service->primary,
+                      lk_sentinel_poll_listed(&poll, &service->primary->node.address));
     } else if (!final && best != NULL) {
         /* A straggler may be leading a failover, which only it knows of, so it gets a moment. If a
          * minority is simply wrong, the primary it names will find no replica to acknowledge. */
         if (best->replicas.listed > 0 || lk_sentinel_poll_backs(&poll, &best->primary))
-            lk_timer_start(route->loop, &service->patience, lk_now() + STRAGGLER_WAIT);
+            lk_timer_start(route->loop, &service->decision, lk_now() + STRAGGLER_WAIT);
         else
-            be_patient(service);
+            await_silent_ones(service);
     } else if (final && service->wanted && service->error.status != LK_OK) {
         service->wanted = false;
-        lk_timer_stop(route->loop, &service->patience);
+        lk_timer_stop(route->loop, &service->decision);
         route->events->failed(route->owner, &service->error);
     }
 }
 
-static void lose_patience(lk_timer_t *timer)
+static void decide(lk_timer_t *timer)
 {
-    weigh(LK_CONTAINER(timer, service_t, patience), true);
+    weigh(LK_CONTAINER(timer, service_t, decision), true);
 }
 
 /* Keeps the failure that says most. */
@@ -232,13 +230,12 @@ static void note_failure(service_t *service, const lk_error_t *error)
     else
         service->error = *error;
     if (refusal)
-        be_patient(service);
+        await_silent_ones(service);
 }
 
 static void on_answered(lk_probe_t *probe, const lk_error_t *error)
 {
-    sentinel_t *sentinel = LK_CONTAINER(probe, sentinel_t, probe);
-    sentinel->unreachable = error != NULL;
+    sentinel_t *sentinel = LK_CONTAINER(probe, sentinel_t, base.probe);
     sentinel->heard_at = error == NULL ? lk_now() : 0;
     if (error == NULL) {
         sentinel->view = sentinel->draft;
@@ -247,19 +244,55 @@ static void on_answered(lk_probe_t *probe, const lk_error_t *error)
         note_failure(sentinel->service, error);
     }
     weigh(sentinel->service, !is_anyone_asked(sentinel->service));
+    lk_witness_done(probe, error);
+}
+
+static const char *find_obstacle(const service_t *service, lk_time_t since, lk_roster_t *roster)
+{
+    const lk_address_t *primary = &service->primary->node.address;
+    /* Word of a failover stands, however old, until the same sentinel has answered again. */
+    for (guint i = 0; i < service->sentinels.all->len; i++) {
+        const sentinel_t *sentinel = sentinel_at(service, i);
+        if (sentinel->heard_at != 0 &&
+            lk_sentinel_view_objects(&sentinel->view, primary, service->epoch))
+            return "a replica does not acknowledge, and a sentinel shows a failover";
+    }
+    const lk_sentinel_poll_t poll = take_poll(service, since);
+    if (!lk_sentinel_poll_vouches(&poll, primary, roster))
+        return "a replica does not acknowledge, and no majority of the sentinels vouches for its "
+               "primary";
+    return NULL;
+}
+
+static void on_heard(lk_witnesses_t *sentinels, lk_time_t since)
+{
+    const service_t *service = LK_CONTAINER(sentinels, service_t, sentinels);
+    lk_server_t *server = service->primary;
+    if (server == NULL || since <= server->node.witnessed_at)
+        return;
+    lk_roster_t roster;
+    server->node.obstacle = find_obstacle(service, since, &roster);
+    if (server->node.obstacle == NULL)
+        lk_acks_vouch_roster(server, since, &roster);
+    lk_route_report(service->route);
+}
+
+static void ask_witnesses(lk_route_t *route)
+{
+    lk_witnesses_ask(&((service_t *)route->state)->sentinels);
 }
 
 static void discover(lk_route_t *route)
 {
     service_t *service = route->state;
     service->error.status = LK_OK;
-    for (guint i = service->sentinels->len; i-- > 0;) {
+    for (guint i = service->sentinels.all->len; i-- > 0;) {
         sentinel_t *sentinel = sentinel_at(service, i);
-        /* One that was learnt is learnt again if it still exists. */
-        if (i >= route->settings->address_count && sentinel->unreachable)
-            g_ptr_array_remove_index(service->sentinels, i);
+        if (i >= route->settings->address_count && sentinel->base.unreachable &&
+            route->last_round - sentinel->listed_at > PEER_LIFE)
+            lk_witnesses_remove(&service->sentinels, i);
         else
-            lk_probe_start(&sentinel->probe);
+            lk_witness_ask(&sentinel->base);
     }
 }
 
@@ -275,15 +308,12 @@ static lk_node_t *locate(lk_route_t *route, const char *key, size_t length)
     return NULL;
 }
 
-/* A client with traffic makes sure now and then that it would hear of a failover. */
+/* A client with traffic makes sure now and then that it would hear of a failover, and that it
+ * knows of every replica: the sentinels take up to 10 s to find a new one. */
 static lk_status_t survey(lk_route_t *route, lk_server_t *server, const lk_replication_t *seen,
                           lk_error_t *error)
 {
-    const service_t *service = route->state;
-    bool deaf = false;
-    for (guint i = 0; i < service->sentinels->len; i++)
-        deaf = deaf || !lk_link_is_up(sentinel_at(service, i)->news);
-    if (deaf && lk_now() - route->last_round > RESUBSCRIBE_INTERVAL)
+    if (lk_now() - route->last_round > REFRESH_INTERVAL)
         lk_route_refresh(route);
     return lk_route_survey_appointed(route, server, seen, error);
 }
@@ -309,9 +339,13 @@ static void open_service(lk_route_t *route)
                    .stay_connected = true,
                    .answer = take_answer,
                    .done = on_answered},
-        .sentinels = g_ptr_array_new_with_free_func(free_sentinel),
-        .patience.fire = lose_patience,
+        .sentinels = {.loop = route->loop,
+                      .pause_each = PAUSE_PER_WITNESS,
+                      .heard = on_heard,
+                      .clear = clear_sentinel},
+        .decision.fire = decide,
     };
+    lk_witnesses_init(&service->sentinels);
     for (size_t i = 0; i < settings->address_count && i < LK_SENTINELS_MAX; i++)
         add_sentinel(service, &settings->addresses[i]);
     route->state = service;
@@ -320,8 +354,8 @@ static void open_service(lk_route_t *route)
 static void close_service(lk_route_t *route)
 {
     service_t *service = route->state;
-    lk_timer_stop(route->loop, &service->patience);
-    g_ptr_array_unref(service->sentinels);
+    lk_timer_stop(route->loop, &service->decision);
+    lk_witnesses_clear(&service->sentinels);
     g_free(service);
 }
 
@@ -330,6 +364,6 @@ const lk_strategy_t lk_sentinel_strategy = {
     .close = close_service,
     .locate = locate,
     .discover = discover,
-    .suspect = lk_route_watch,
     .survey = survey,
+    .ask_witnesses = ask_witnesses,
 };

@@ -3,16 +3,13 @@
 #include "topology/endpoint.h"
 
 #include <glib.h>
-#include <stdlib.h>
 #include <string.h>
 
 enum {
-    /* After a switch a sentinel knows nothing of any replica. It has heard from the live ones
-     * within a few of its 100 ms ticks. */
-    FIRST_CONTACT_MS = 300,
-
-    /* It pings each server once a second, so two that fall silent together differ by less. */
-    PING_SPREAD_MS = 1500,
+    /* A sentinel pings each of its peers this often, or every `down-after` if that is less, and
+     * may be late by a few of its 100 ms ticks. */
+    PING_PERIOD_MS = 1000,
+    PING_DELAY_MS = 300,
 
     /* It promotes no replica that has been silent for longer, whatever `down-after` is. */
     CANDIDATE_SILENCE_MS = 5000
@@ -55,85 +52,15 @@ static bool is_lost(const redisReply *primary)
                                 field(primary, "runid")[0] != '\0');
 }
 
-/* A former primary, dead or alive, has not been seen to replicate since the switch. A replica that
- * has just been promoted differs: the sentinel remembers whom it followed. */
-static bool has_yet_to_join(const redisReply *replica)
+/* A former primary is listed as a replica before it has ever been seen to follow anyone. */
+static lk_roster_t read_entry(const lk_sentinel_view_t *view, const redisReply *replica)
 {
-    return strcmp(field(replica, "master-port"), "0") == 0 &&
-           (field(replica, "runid")[0] != '\0' ||
-            number(replica, "role-reported-time") >= FIRST_CONTACT_MS);
-}
-
-/* One that fell silent together with the primary may be cut off with it, and still acknowledge. */
-static bool is_heard(const lk_sentinel_view_t *view, const redisReply *replica, uint64_t within_ms)
-{
-    return number(replica, "last-ok-ping-reply") <= view->silence_ms + within_ms;
-}
-
-/* A name may stand for any address, so it proves nothing. A replica that has just been promoted
- * still shows the primary that it left. */
-static bool follows_another(const lk_sentinel_view_t *view, const redisReply *replica)
-{
-    lk_address_t followed;
-    if (!lk_endpoint_make(field(replica, "master-host"), field(replica, "master-port"), &followed))
-        return false;
-    return followed.port != view->monitored.port ||
-           (g_hostname_is_ip_address(followed.host) &&
-            g_hostname_is_ip_address(view->monitored.host) &&
-            g_ascii_strcasecmp(followed.host, view->monitored.host) != 0);
-}
-
-static bool is_in_step(const lk_sentinel_view_t *view, const redisReply *replica)
-{
-    return strcmp(field(replica, "master-link-status"), "ok") == 0 &&
-           is_heard(view, replica, PING_SPREAD_MS) && !follows_another(view, replica);
-}
-
-/* The lowest priority is promoted, however far behind it is, and among equals the highest offset.
- * Priority 0 never is. */
-typedef struct rank {
-    uint64_t priority;
-    uint64_t offset;
-} rank_t;
-
-static const rank_t unranked = {UINT64_MAX, UINT64_MAX};
-
-static rank_t rank_of(const redisReply *replica)
-{
-    const rank_t rank = {number(replica, "slave-priority"), number(replica, "slave-repl-offset")};
-    return rank.priority != 0 ? rank : unranked;
-}
-
-static bool precedes(rank_t rank, rank_t other)
-{
-    return rank.priority != other.priority ? rank.priority < other.priority
-                                           : rank.offset > other.offset;
-}
-
-/* Whether one that is out of step would be promoted before the best of those in step. Its offset
- * can stay ahead of theirs only in another primary's stream, which a sentinel does not notice. */
-static bool outranks(const lk_sentinel_view_t *view, const redisReply *replica, rank_t best)
-{
-    rank_t rank = rank_of(replica);
-    if (!follows_another(view, replica))
-        rank.offset = 0;
-    return !is_down(replica) && is_heard(view, replica, CANDIDATE_SILENCE_MS) &&
-           strcmp(field(replica, "master-port"), "0") != 0 && precedes(rank, best);
-}
-
-/* The roster of one entry. One that has left for another primary is not even listed, so that if it
- * has only reached this one by another address, the primary's own word makes it count. */
-static lk_roster_t read_entry(const lk_sentinel_view_t *view, const redisReply *replica,
-                              rank_t best)
-{
-    const bool awaited = is_in_step(view, replica) || outranks(view, replica, best);
-    if (!awaited && !view->failing_over && follows_another(view, replica) &&
-        is_heard(view, replica, PING_SPREAD_MS))
-        return (lk_roster_t){0};
-    return (lk_roster_t){.listed = 1,
-                         .standing = !is_down(replica),
-                         .joined = !is_down(replica) && !has_yet_to_join(replica),
-                         .awaited = awaited};
+    const bool standing = !is_down(replica) && strcmp(field(replica, "master-port"), "0") != 0;
+    const bool heard =
+        standing && !lk_has_flag(field(replica, "flags"), "disconnected") &&
+        number(replica, "last-ok-ping-reply") <= view->silence_ms + CANDIDATE_SILENCE_MS &&
+        number(replica, "slave-priority") != 0;
+    return (lk_roster_t){1, standing, heard};
 }
 
 /* A sentinel keeps every address that a replica has had. */
@@ -150,31 +77,32 @@ static unsigned first_entry_of(const redisReply *replicas, unsigned index)
 static lk_roster_t read_roster(const lk_sentinel_view_t *view, const redisReply *replicas)
 {
     const unsigned shown = (unsigned)MIN(replicas->elements, LK_REPLICAS_MAX);
-    rank_t best = unranked;
-    for (unsigned i = 0; i < shown; i++) {
-        const redisReply *replica = replicas->element[i];
-        if (is_in_step(view, replica) && precedes(rank_of(replica), best))
-            best = rank_of(replica);
-    }
     lk_roster_t servers[LK_REPLICAS_MAX] = {0};
     for (unsigned i = 0; i < shown; i++) {
-        const lk_roster_t entry = read_entry(view, replicas->element[i], best);
-        lk_roster_t *server = &servers[first_entry_of(replicas, i)];
-        server->listed |= entry.listed;
-        server->standing |= entry.standing;
-        server->joined |= entry.joined;
-        server->awaited |= entry.awaited;
+        const lk_roster_t entry = read_entry(view, replicas->element[i]);
+        lk_roster_merge(&servers[first_entry_of(replicas, i)], &entry);
     }
     /* One that is not announced can be promoted all the same, and nothing says that it is down. */
     const unsigned hidden = MAX(view->known_replicas, shown) - shown;
-    lk_roster_t roster = {hidden, hidden, hidden, hidden};
+    lk_roster_t roster = {hidden, hidden, hidden};
     for (unsigned i = 0; i < shown; i++) {
         roster.listed += servers[i].listed;
         roster.standing += servers[i].standing;
-        roster.joined += servers[i].joined;
-        roster.awaited += servers[i].awaited;
+        roster.heard += servers[i].heard;
     }
     return roster;
+}
+
+static unsigned count_peers_heard(const lk_sentinel_view_t *view, const redisReply *peers)
+{
+    const uint64_t within_ms = MIN(view->down_after_ms, PING_PERIOD_MS) + PING_DELAY_MS;
+    unsigned count = 0;
+    for (size_t i = 0; peers->type == REDIS_REPLY_ARRAY && i < peers->elements; i++) {
+        const redisReply *peer = peers->element[i];
+        count += strcmp(field(peer, "flags"), "sentinel") == 0 &&
+                 number(peer, "last-ok-ping-reply") <= within_ms;
+    }
+    return MIN(count, view->sentinels - 1);
 }
 
 bool lk_sentinel_view_read(lk_sentinel_view_t *view, lk_sentinel_question_t question,
@@ -182,6 +110,10 @@ bool lk_sentinel_view_read(lk_sentinel_view_t *view, lk_sentinel_question_t ques
 {
     if (question == LK_SENTINEL_MYID)
         return g_strlcpy(view->id, text_of(reply), sizeof view->id) > 0;
+    if (question == LK_SENTINEL_SENTINELS) {
+        view->peers_heard = count_peers_heard(view, reply);
+        return true;
+    }
     if (reply->type != REDIS_REPLY_ARRAY)
         return false;
     if (question == LK_SENTINEL_MASTER) {
@@ -189,6 +121,7 @@ bool lk_sentinel_view_read(lk_sentinel_view_t *view, lk_sentinel_question_t ques
         const uint64_t replicas = number(reply, "num-slaves");
         view->known_replicas = (unsigned)MIN(replicas, LK_REPLICAS_MAX);
         view->silence_ms = number(reply, "last-ok-ping-reply");
+        view->down_after_ms = number(reply, "down-after-milliseconds");
         view->lost = is_lost(reply);
         view->epoch = number(reply, "config-epoch");
         view->failing_over = lk_has_flag(field(reply, "flags"), "failover_in_progress");
@@ -255,44 +188,42 @@ unsigned lk_sentinel_poll_listed(const lk_sentinel_poll_t *poll, const lk_addres
     return most;
 }
 
-static int ascending(const void *a, const void *b)
+/* The leader of a failover names the new primary while it still monitors the old one, for as long
+ * as the other replicas take to follow. */
+static bool has_just_promoted(const lk_sentinel_view_t *view)
 {
-    return (int)*(const unsigned *)a - (int)*(const unsigned *)b;
+    return !lk_address_equal(&view->primary, &view->monitored);
 }
 
-/* The least number that a majority do not exceed. */
-static unsigned conceded(unsigned *counts, unsigned voters, unsigned electorate)
+bool lk_sentinel_view_objects(const lk_sentinel_view_t *view, const lk_address_t *primary,
+                              uint64_t epoch)
 {
-    qsort(counts, voters, sizeof *counts, ascending);
-    return counts[electorate / 2];
+    if (lk_address_equal(&view->primary, primary))
+        return view->failing_over && !has_just_promoted(view);
+    return view->epoch >= epoch || view->failing_over;
 }
 
-bool lk_sentinel_poll_apply(const lk_sentinel_poll_t *poll, lk_server_t *primary)
+/* A client may be unable to reach the peers by the names that they announce. But a peer in touch
+ * with a sentinel that it can reach would tell that one of a failover, and a sentinel that is cut
+ * off together with the primary stops hearing its peers before they can elect anyone. */
+bool lk_sentinel_poll_vouches(const lk_sentinel_poll_t *poll, const lk_address_t *primary,
+                              lk_roster_t *roster)
 {
-    const lk_address_t *address = &primary->node.address;
-    unsigned standing[LK_SENTINELS_MAX];
-    unsigned joined[LK_SENTINELS_MAX];
-    unsigned awaited[LK_SENTINELS_MAX];
-    unsigned voters = 0;
+    unsigned backing = 0;
+    unsigned in_touch = 0;
+    *roster = (lk_roster_t){0};
     for (unsigned i = 0; i < poll->count; i++) {
         const lk_sentinel_view_t *view = poll->views[i];
-        if (!lk_address_equal(&view->primary, address) ||
-            !lk_address_equal(&view->monitored, address))
+        const bool promoted = has_just_promoted(view);
+        if (!lk_address_equal(&view->primary, primary) || (view->lost && !promoted))
             continue;
-        /* It may promote any of them, in step or not. */
-        if (view->failing_over && view->replicas.standing > 0)
-            return lk_acks_raise(primary, view->replicas.standing);
-        if (view->lost)
-            continue;
-        awaited[voters] = view->replicas.awaited;
-        standing[voters] = view->replicas.standing;
-        joined[voters++] = view->replicas.joined;
+        lk_roster_t replicas = view->replicas;
+        replicas.standing -= promoted && replicas.standing > 0; /* it lists the primary itself */
+        replicas.heard -= promoted && replicas.heard > 0;
+        lk_roster_merge(roster, &replicas);
+        backing++;
+        in_touch = MAX(in_touch, 1 + view->peers_heard);
     }
-    if (voters <= poll->electorate / 2)
-        return false;
-    const lk_roster_t roster = {.listed = lk_sentinel_poll_listed(poll, address),
-                                .standing = conceded(standing, voters, poll->electorate),
-                                .joined = conceded(joined, voters, poll->electorate),
-                                .awaited = conceded(awaited, voters, poll->electorate)};
-    return lk_acks_vouch(primary, &roster);
+    const unsigned majority = poll->electorate / 2 + 1;
+    return backing >= majority || in_touch >= majority + (poll->count - backing);
 }

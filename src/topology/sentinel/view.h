@@ -24,12 +24,14 @@ typedef struct lk_sentinel_view {
     lk_roster_t replicas;
     unsigned known_replicas; /* those with `replica-announced no` too */
     uint64_t silence_ms;     /* since `monitored` last answered it */
-    bool lost;               /* it cannot reach `monitored` */
+    uint64_t down_after_ms;
+    bool lost; /* it cannot reach `monitored` */
     bool failing_over;
-    unsigned sentinels; /* how many it knows of, itself included */
+    unsigned sentinels;   /* how many it knows of, itself included */
+    unsigned peers_heard; /* the others that it has heard from just now */
 } lk_sentinel_view_t;
 
-/* Adds the answer to any question but the last. False if it is malformed. */
+/* Adds the answer to a question. False if it is malformed. */
 bool lk_sentinel_view_read(lk_sentinel_view_t *view, lk_sentinel_question_t question,
                            const redisReply *reply);
 
@@ -54,7 +56,14 @@ bool lk_sentinel_poll_backs(const lk_sentinel_poll_t *poll, const lk_address_t *
 /* The most replicas that any sentinel which names this primary lists. */
 unsigned lk_sentinel_poll_listed(const lk_sentinel_poll_t *poll, const lk_address_t *primary);
 
-/* Moves the primary's `acks` as the poll warrants, and says whether they changed. */
-bool lk_sentinel_poll_apply(const lk_sentinel_poll_t *poll, lk_server_t *primary);
+/* Whether this sentinel names another primary than the one of `epoch`, and is not merely behind,
+ * or is about to. */
+bool lk_sentinel_view_objects(const lk_sentinel_view_t *view, const lk_address_t *primary,
+                              uint64_t epoch);
+
+/* Whether the sentinels that name this primary and reach it make a majority, together with the
+ * peers that they hear. If so, `roster` is the most that any of them knows of its replicas. */
+bool lk_sentinel_poll_vouches(const lk_sentinel_poll_t *poll, const lk_address_t *primary,
+                              lk_roster_t *roster);
 
 #endif

@@ -26,14 +26,18 @@ static void read_text(const char *text, lk_naming_t naming)
 
     lk_replication_t replication;
     lk_replication_parse(text, &replication);
-    g_assert(lk_replicas_at(&replication, 0) + replication.syncing <= LK_REPLICAS_MAX);
-    g_assert(replication.quiet <= lk_replicas_filled(&replication));
+    g_assert(lk_replicas_following(&replication, 0) <= replication.attached);
+    g_assert(replication.lively + replication.filling <= replication.attached);
+    g_assert(replication.attached <= LK_REPLICAS_MAX);
+    lk_address_t replica;
+    if (lk_replica_address(text, 0, &replica))
+        check_address(&replica);
 
     lk_cluster_map_t *map = lk_cluster_map_parse(text, naming, &speaker);
     for (size_t slot = 0; map && slot < LK_SLOT_COUNT; slot++)
-        g_assert(map->owner[slot] == LK_NO_MEMBER || map->owner[slot] < map->members->len);
-    for (guint i = 0; map && i < map->members->len; i++)
-        check_address(&g_array_index(map->members, lk_member_t, i).address);
+        g_assert(map->owner[slot] == LK_NO_OWNER || map->owner[slot] < map->nodes->len);
+    for (guint i = 0; map && i < map->nodes->len; i++)
+        check_address(&g_array_index(map->nodes, lk_cluster_node_t, i).address);
     lk_cluster_map_free(map);
 }
 
@@ -45,14 +49,15 @@ static void read_reply(const redisReply *reply, lk_sentinel_view_t *view, unsign
         check_address(&address);
     lk_cluster_naming(reply);
 
-    const lk_sentinel_question_t question = number % LK_SENTINEL_SENTINELS;
+    const lk_sentinel_question_t question = number % (LK_SENTINEL_SENTINELS + 1);
     if (lk_sentinel_view_read(view, question, reply) && question == LK_SENTINEL_ADDRESS) {
         check_address(&view->primary);
         lk_sentinel_poll_t poll = {0};
-        lk_server_t primary = {.node = {.address = view->primary, .acks = 1}};
+        lk_roster_t roster;
         lk_sentinel_poll_add(&poll, view);
-        lk_sentinel_poll_apply(&poll, &primary);
-        g_assert(primary.node.acks > 0 || view->sentinels <= 1);
+        if (lk_sentinel_poll_vouches(&poll, &view->primary, &roster))
+            g_assert(view->sentinels <= 1 || view->peers_heard > 0);
+        g_assert(roster.heard <= roster.standing && roster.standing <= roster.listed);
     }
 }
 

@@ -1,4 +1,4 @@
-// How many replicas must acknowledge, given what servers say, with no I/O.
+// What replicas and witnesses show, given what servers say, with no I/O.
 #include "harness/fixture.h"
 
 #include <map>
@@ -23,65 +23,58 @@ lk_replication_t seen(int offset, const std::vector<int> &replicas, const std::s
     return replication;
 }
 
-unsigned surveyed(lk_server_t &server, const lk_replication_t &replication)
+const lk_time_t start = 100 * LK_SECOND;
+
+void survey(lk_server_t &server, const lk_replication_t &replication, lk_time_t now = start)
 {
-    lk_acks_survey(&server, &replication);
-    return server.node.acks;
+    server.seen = replication;
+    lk_acks_raise(&server, replication.attached);
+    lk_acks_survey(&server, now);
 }
 
-unsigned vouched(lk_server_t &server, const lk_roster_t &roster)
-{
-    lk_acks_vouch(&server, &roster);
-    return server.node.acks;
-}
-
-TEST(Acks, MakeAMajorityWithThePrimaryAndNeverFollowItDown)
+// The acknowledgements that a write which nobody restores needs.
+unsigned lasting(const lk_replication_t &replication, const lk_roster_t &roster)
 {
     lk_server_t server = {};
-    EXPECT_EQ(surveyed(server, seen(5, {}, "slave0:state=wait_bgsave,offset=0\r\n")), 0U);
-    EXPECT_EQ(surveyed(server, seen(5, {5})), 1U);
-    EXPECT_EQ(surveyed(server, seen(5, {5, 5})), 1U);
-    EXPECT_EQ(surveyed(server, seen(5, {5, 5, 5})), 2U);
-    EXPECT_EQ(surveyed(server, seen(5, {5, 5, 5, 5})), 2U);
-    EXPECT_EQ(surveyed(server, seen(5, {})), 2U);
+    survey(server, replication);
+    lk_acks_vouch_roster(&server, start, &roster);
+    return server.node.needed[LK_WRITE_LASTING];
 }
 
-TEST(Acks, AFrozenReplicaCountsAgainOnlyOnceItHasCaughtUp)
+TEST(Acks, OnlyWitnessesLowerTheCountOfReplicas)
 {
     lk_server_t server = {};
-    ASSERT_EQ(surveyed(server, seen(9, {5})), 1U);
-    EXPECT_EQ(vouched(server, {1, 0, 0, 0}), 0U);
-    EXPECT_EQ(surveyed(server, seen(20, {5})), 0U);
-    EXPECT_TRUE(server.node.expects_replica);
-    EXPECT_EQ(surveyed(server, seen(30, {20})), 1U);
-    EXPECT_FALSE(server.node.expects_replica);
+    survey(server, seen(5, {5, 5}, "slave2:state=wait_bgsave,offset=0\r\n"));
+    survey(server, seen(5, {5}));
+    EXPECT_EQ(server.node.replicas, 3U);
+    const lk_roster_t two = {2, 0, 0};
+    lk_acks_vouch_roster(&server, start, &two);
+    EXPECT_EQ(server.node.replicas, 2U) << "one that is down may return and be promoted";
+    const lk_roster_t none = {};
+    lk_acks_vouch_roster(&server, start, &none);
+    EXPECT_EQ(server.node.replicas, 1U) << "one is attached, though not listed yet";
 }
 
-TEST(Acks, AReplicaThatIsNotListedYetStillCounts)
+TEST(Acks, ASlowReplicaIsPromptAgainOnceItKeepsUp)
 {
     lk_server_t server = {};
-    ASSERT_EQ(surveyed(server, seen(5, {5})), 1U);
-    EXPECT_EQ(vouched(server, {0, 0, 0, 0}), 1U);
+    survey(server, seen(5, {5, 5}));
+    lk_acks_count(&server, 1, start);
+    survey(server, seen(9, {9, 5}), start + LK_SECOND);
+    EXPECT_EQ(server.node.prompt, 1U) << "a frozen one shows no lag at first";
+    survey(server, seen(9, {9}, "slave1:port=1,state=online,offset=5,lag=3"),
+           start + 3 * LK_SECOND);
+    EXPECT_EQ(server.node.prompt, 1U);
+    survey(server, seen(9, {9, 9}), start + 5 * LK_SECOND);
+    EXPECT_EQ(server.node.prompt, 2U);
 }
 
-TEST(Acks, OnlyAPrimaryThatWasNeverFollowedOverlooksAnAbsentee)
+TEST(Acks, ALastingWriteNeedsAllThatCouldBeElectedAndAMajorityOfThoseThatStand)
 {
-    lk_server_t fresh = {};
-    lk_server_t followed = {};
-    lk_acks_reset(&fresh, 1);
-    surveyed(followed, seen(5, {5}));
-    surveyed(followed, seen(5, {}));
-    EXPECT_EQ(vouched(fresh, {1, 1, 0, 1}), 0U);
-    EXPECT_EQ(vouched(followed, {1, 1, 0, 0}), 1U);
-}
-
-TEST(Acks, BeforeAnElectionAreAllThoseInStepAndAtLeastAMajority)
-{
-    lk_server_t server = {};
-    server.elected = true;
-    EXPECT_EQ(surveyed(server, seen(5, {5, 5, 5, 5})), 4U);
-    EXPECT_EQ(vouched(server, {4, 4, 4, 3}), 3U);
-    EXPECT_EQ(vouched(server, {4, 4, 4, 0}), 2U);
+    EXPECT_EQ(lasting(seen(5, {5}), {4, 4, 3}), 3U);
+    EXPECT_EQ(lasting(seen(5, {5}), {4, 4, 0}), 2U);
+    EXPECT_EQ(lasting(seen(5, {}), {1, 0, 0}), 0U);
+    EXPECT_EQ(lasting(seen(5, {5, 0}), {2, 2, 2}), 1U) << "one is still loading";
 }
 
 TEST(Acks, ATapOrABackupIsNoReplica)
@@ -91,58 +84,50 @@ TEST(Acks, ATapOrABackupIsNoReplica)
                              "slave3:ip=::1,port=0,state=wait_bgsave,offset=0,lag=0\r\n"
                              "slave4:ip=::1,port=0,state=online,offset=5,lag=0\r\n";
     const lk_replication_t replication = seen(5, {5}, taps);
-    EXPECT_EQ(replication.online, 2U);
-    EXPECT_EQ(replication.syncing + replication.quiet, 0U);
-}
-
-TEST(Acks, OneThatIsStillLoadingCountsOnlyTowardsTheMajority)
-{
-    lk_server_t server = {};
-    server.elected = true;
-    EXPECT_EQ(surveyed(server, seen(5, {0})), 1U);
-    EXPECT_EQ(surveyed(server, seen(5, {5, 0})), 1U);
-    lk_acks_reset(&server, 1);
-    EXPECT_EQ(server.node.acks, 1U);
-    lk_acks_raise(&server, 2);
-    EXPECT_EQ(vouched(server, {1, 1, 1, 1}), 1U);
-    EXPECT_EQ(surveyed(server, seen(9, {9, 9})), 2U);
-    EXPECT_EQ(vouched(server, {1, 1, 1, 1}), 2U);
+    EXPECT_EQ(replication.attached, 2U);
+    EXPECT_EQ(replication.filling, 0U);
 }
 
 TEST(Acks, AFixedNumberStays)
 {
     lk_server_t server = {};
     server.fixed = true;
-    server.node.acks = 1;
+    server.node.replicas = server.node.prompt = 1;
+    const lk_roster_t roster = {3, 3, 3};
     lk_acks_reset(&server, 0);
-    EXPECT_EQ(surveyed(server, seen(5, {5, 5, 5})), 1U);
-    EXPECT_EQ(vouched(server, {3, 0, 0, 0}), 1U);
+    survey(server, seen(5, {5, 5, 5}));
+    lk_acks_count(&server, 0, start);
+    lk_acks_vouch_roster(&server, start, &roster);
+    EXPECT_EQ(server.node.replicas, 1U);
+    EXPECT_EQ(server.node.prompt, 1U);
 }
 
 class SentinelPoll : public testing::Test
 {
 protected:
-    // One of three sentinels, which names the primary on `port` and lists one replica.
-    lk_sentinel_view_t &hear(const char *id, uint16_t port, uint64_t epoch, unsigned standing)
+    // One of three sentinels, which names the primary on `port`.
+    lk_sentinel_view_t &hear(const char *id, uint16_t port, uint64_t epoch)
     {
         lk_sentinel_view_t &view = views_[poll.count];
         g_strlcpy(view.id, id, sizeof view.id);
         view.epoch = epoch;
         view.primary = view.monitored = {"host", port};
-        view.replicas = {1, standing, standing, standing};
+        view.replicas = {2, 2, 2};
         view.sentinels = 3;
         lk_sentinel_poll_add(&poll, &view);
         return view;
     }
-    // Of the primary on port 1, which needed `before`.
-    unsigned acks(unsigned before)
+    bool vouches()
     {
-        lk_server_t primary = {};
-        primary.node = {{"host", 1}, true, before, false, nullptr};
-        lk_sentinel_poll_apply(&poll, &primary);
-        return primary.node.acks;
+        return lk_sentinel_poll_vouches(&poll, &primary, &roster);
     }
+    bool objects(const lk_sentinel_view_t &view) const
+    {
+        return lk_sentinel_view_objects(&view, &primary, 4);
+    }
+    const lk_address_t primary = {"host", 1};
     lk_sentinel_poll_t poll = {};
+    lk_roster_t roster = {};
 
 private:
     lk_sentinel_view_t views_[4] = {};
@@ -150,79 +135,96 @@ private:
 
 TEST_F(SentinelPoll, TheHighestEpochBeatsAMajority)
 {
-    hear("a", 1, 4, 1);
-    hear("b", 2, 5, 1);
-    hear("c", 1, 4, 1);
+    hear("a", 1, 4);
+    hear("b", 2, 5);
+    hear("c", 1, 4);
     EXPECT_EQ(lk_sentinel_poll_best(&poll)->primary.port, 2);
 }
 
-TEST_F(SentinelPoll, GivingAReplicaUpTakesAMajorityOfDistinctSentinels)
+TEST_F(SentinelPoll, VouchingTakesAMajorityOfDistinctSentinelsThatNameAndReachThePrimary)
 {
-    hear("a", 1, 4, 0);
-    EXPECT_EQ(acks(1), 1U);
-    hear("a", 1, 4, 0);
-    EXPECT_EQ(acks(1), 1U);
-    hear("b", 1, 4, 1);
-    EXPECT_EQ(acks(1), 1U);
-    hear("c", 1, 4, 0);
-    EXPECT_EQ(acks(1), 0U);
+    hear("a", 1, 4);
+    hear("a", 1, 4);
+    lk_sentinel_view_t &other = hear("b", 2, 3);
+    EXPECT_FALSE(vouches());
+    other.primary = other.monitored = primary;
+    EXPECT_TRUE(vouches());
+    other.lost = true;
+    EXPECT_FALSE(vouches());
 }
 
-TEST_F(SentinelPoll, OneThatNamesAnotherPrimaryHasNoVote)
+TEST_F(SentinelPoll, APeerThatIsHeardCountsUnlessItSaysOtherwiseItself)
 {
-    hear("a", 1, 4, 0);
-    hear("b", 2, 3, 0);
-    EXPECT_EQ(acks(1), 1U);
+    hear("a", 1, 4).peers_heard = 1;
+    EXPECT_TRUE(vouches());
+    hear("b", 1, 4).lost = true;
+    EXPECT_FALSE(vouches());
 }
 
-TEST_F(SentinelPoll, OneThatHasLostThePrimaryTooHasNoVote)
+TEST_F(SentinelPoll, OneThatIsFailingOverObjectsButOneThatIsBehindDoesNot)
 {
-    hear("a", 1, 4, 0);
-    hear("b", 1, 4, 0).lost = true;
-    EXPECT_EQ(acks(1), 1U);
+    lk_sentinel_view_t &leader = hear("a", 1, 4);
+    EXPECT_FALSE(objects(leader));
+    leader.failing_over = true;
+    EXPECT_TRUE(objects(leader));
+    EXPECT_TRUE(objects(hear("b", 2, 5)));
+    EXPECT_FALSE(objects(hear("c", 2, 3)));
 }
 
-TEST_F(SentinelPoll, DuringAFailoverEveryReplicaMustAcknowledge)
+TEST_F(SentinelPoll, TheLeaderOfAFailoverBacksTheServerThatItHasPromoted)
 {
-    hear("a", 1, 4, 0);
-    hear("b", 1, 4, 0);
-    hear("c", 1, 4, 2).failing_over = true;
-    EXPECT_EQ(acks(2), 2U);
-    EXPECT_EQ(acks(0), 2U);
+    lk_sentinel_view_t &leader = hear("a", 1, 4);
+    leader.monitored.port = 2;
+    leader.failing_over = leader.lost = true;
+    leader.peers_heard = 2;
+    EXPECT_FALSE(objects(leader));
+    EXPECT_TRUE(vouches());
+    EXPECT_EQ(roster.heard, 1U);
 }
 
-// A primary that has had two replicas, and now sees this.
-lk_server_t elected(const lk_replication_t &replication)
+// What the nodes of three shards say together of "a", whose epoch is 5. Each speaker is given with
+// its line for "a", and the epoch that it knows for that one's replica.
+struct Speaker {
+    std::string id;
+    std::string flags = "master";
+    std::string slots = "0";
+    int epoch = 5;
+};
+
+std::string cluster_obstacle(const std::vector<Speaker> &speakers)
 {
-    lk_server_t server = {};
-    server.elected = true;
-    surveyed(server, seen(5, {5, 5}));
-    surveyed(server, replication);
-    return server;
+    const lk_cluster_node_t primary = {"a", {"host", 1}, 5, true, false, false, true, {}};
+    lk_cluster_tally_t tally = {&primary, 0, 0, false, {}};
+    for (const Speaker &speaker : speakers) {
+        std::string nodes;
+        const auto add = [&](const char *id, const std::string &flags, int epoch,
+                             const std::string &slots) {
+            nodes += id + std::string(" 10.0.0.1:1@11 ") + (speaker.id == id ? "myself," : "") +
+                     flags + " - 0 0 " + std::to_string(epoch) + " connected " + slots + "\n";
+        };
+        add("a", speaker.flags, std::min(speaker.epoch, 5), speaker.slots);
+        add("b", "master", 1, "1");
+        add("c", "master", 2, "2");
+        add("r", speaker.slots.empty() ? "master" : "slave", speaker.epoch, "");
+        lk_cluster_map_t *map = lk_cluster_map_parse(nodes.c_str(), LK_NAMING_IP, &primary.address);
+        lk_cluster_tally_add(&tally, map, true);
+        lk_cluster_map_free(map);
+    }
+    const char *obstacle = lk_cluster_tally_obstacle(&tally);
+    return obstacle ? obstacle : "none";
 }
 
-// The speaker has waited for one replica since 10000, and last heard another primary at `heard_at`.
-unsigned cluster_acks(int heard_at, int lag)
+TEST(ClusterTally, VouchingTakesAMajorityOfThePrimaries)
 {
-    const std::string nodes = "a 10.0.0.1:1@11 myself,master - 0 0 1 connected 0\n"
-                              "r1 10.0.0.2:1@11 slave a 10000 9000 1 connected\n"
-                              "r2 10.0.0.3:1@11 slave a 0 15000 1 connected\n"
-                              "b 10.0.0.4:1@11 master - 0 15000 2 connected 1\n"
-                              "c 10.0.0.5:1@11 master - 0 " +
-                              std::to_string(heard_at) + " 3 connected 2\n";
-    lk_server_t server = elected(
-        seen(9, {9}, "slave1:ip=::1,port=1,state=online,offset=5,lag=" + std::to_string(lag)));
-    lk_cluster_map_t *map = lk_cluster_map_parse(nodes.c_str(), LK_NAMING_IP, &server.node.address);
-    lk_cluster_map_vouch(map, &g_array_index(map->members, lk_member_t, 0), &server);
-    lk_cluster_map_free(map);
-    return server.node.acks;
+    EXPECT_EQ(cluster_obstacle({{"a"}, {"b"}}), "none");
+    EXPECT_TRUE(contains(cluster_obstacle({{"a"}, {"r"}}), "no majority"));
+    EXPECT_TRUE(contains(cluster_obstacle({{"a"}, {"b", "master,fail?"}}), "no majority"));
 }
 
-TEST(ClusterAcks, AFrozenReplicaIsOutOfStepBeforeItFails)
+TEST(ClusterTally, AReplicaThatHasTakenOverOutweighsThemButANodeThatIsBehindDoesNot)
 {
-    EXPECT_EQ(cluster_acks(15000, 5), 1U);
-    EXPECT_EQ(cluster_acks(15000, 1), 2U) << "its primary still hears it";
-    EXPECT_EQ(cluster_acks(10500, 5), 2U) << "it may be across a partition, with a primary";
+    EXPECT_TRUE(contains(cluster_obstacle({{"a"}, {"b"}, {"r", "master", "", 6}}), "another"));
+    EXPECT_EQ(cluster_obstacle({{"a"}, {"b"}, {"c", "slave", "", 4}}), "none");
 }
 
 using Fields = std::map<std::string, std::string>;
@@ -249,27 +251,23 @@ void tell(lk_sentinel_view_t &view, lk_sentinel_question_t question, const std::
 }
 
 // A sentinel knows of `known` replicas, and shows these, by how they differ from a healthy one.
-// The primary has `attached` of them.
-unsigned sentinel_acks(std::vector<Fields> shown, size_t attached = 1, int known = 2)
+// Returns what a lasting write then needs.
+unsigned sentinel_acks(std::vector<Fields> shown, int known = 2)
 {
     std::string replicas = "*" + std::to_string(shown.size()) + "\r\n";
     for (Fields &replica : shown) {
         replica.insert({{"runid", std::to_string(replicas.size())},
                         {"flags", "slave"},
                         {"last-ok-ping-reply", "100"},
-                        {"master-link-status", "ok"},
-                        {"master-host", "10.0.0.1"},
                         {"master-port", "1"},
-                        {"slave-priority", "100"},
-                        {"slave-repl-offset", "9"}});
+                        {"slave-priority", "100"}});
         replicas += resp_of(replica);
     }
     lk_sentinel_view_t view = {};
     tell(view, LK_SENTINEL_MASTER,
          resp_of({{"ip", "10.0.0.1"}, {"port", "1"}, {"num-slaves", std::to_string(known)}}));
     tell(view, LK_SENTINEL_REPLICAS, replicas);
-    lk_server_t server = elected(seen(9, std::vector<int>(attached, 9)));
-    return vouched(server, view.replicas);
+    return lasting(seen(9, {9}), view.replicas);
 }
 
 const Fields healthy;
@@ -285,37 +283,18 @@ TEST(SentinelAcks, AReplicaWithTwoAddressesCountsOnce)
     const Fields stale = {{"runid", "a"}, {"flags", "s_down"}, {"last-ok-ping-reply", "99000"}};
     const Fields unknown = {{"runid", ""}};
     EXPECT_EQ(sentinel_acks({twin, twin}), 1U);
-    EXPECT_EQ(sentinel_acks({stale, twin, healthy}, 1, 3), 2U);
-    EXPECT_EQ(sentinel_acks({twin, stale, healthy}, 1, 3), 2U);
+    EXPECT_EQ(sentinel_acks({stale, twin, healthy}, 3), 2U);
+    EXPECT_EQ(sentinel_acks({twin, stale, healthy}, 3), 2U);
     EXPECT_EQ(sentinel_acks({unknown, unknown}), 2U);
 }
 
-TEST(SentinelAcks, APreferredReplicaIsAwaitedUntilItIsTooSilentToBePromoted)
+TEST(SentinelAcks, AReplicaIsAwaitedUnlessNoSentinelWouldPromoteIt)
 {
-    for (const char *flags : {"slave", "slave,disconnected"}) {
-        Fields preferred = {{"slave-priority", "1"}, {"flags", flags}};
-        preferred["last-ok-ping-reply"] = "5000";
-        EXPECT_EQ(sentinel_acks({healthy, preferred}), 2U);
-        preferred["last-ok-ping-reply"] = "5001";
-        EXPECT_EQ(sentinel_acks({healthy, preferred}), 1U);
-    }
-}
-
-TEST(SentinelAcks, AReplicaOfAnotherPrimaryIsAwaitedOnlyIfItWouldBePromoted)
-{
-    const Fields moved = {{"master-port", "2"}};
-    EXPECT_EQ(sentinel_acks({healthy, moved}), 1U);
-    EXPECT_EQ(sentinel_acks({healthy, {{"master-host", "10.0.0.2"}}}), 1U);
-    EXPECT_EQ(sentinel_acks({healthy, {{"master-port", "2"}, {"slave-priority", "1"}}}), 2U);
-    EXPECT_EQ(sentinel_acks({healthy, {{"master-port", "2"}, {"slave-repl-offset", "10"}}}), 2U);
-    EXPECT_EQ(sentinel_acks({moved}, 0, 1), 1U);
-}
-
-TEST(SentinelAcks, OneThatOnlySeemsToHaveLeftIsAwaited)
-{
-    EXPECT_EQ(sentinel_acks({healthy, {{"master-host", "primary.test"}}}), 2U);
-    EXPECT_EQ(sentinel_acks({healthy, {{"master-host", "10.0.0.2"}}}, 2), 2U);
-    EXPECT_EQ(sentinel_acks({healthy, {{"role-reported", "master"}}}), 2U);
+    EXPECT_EQ(sentinel_acks({healthy, {{"last-ok-ping-reply", "5000"}}}), 2U);
+    EXPECT_EQ(sentinel_acks({healthy, {{"last-ok-ping-reply", "5001"}}}), 1U);
+    EXPECT_EQ(sentinel_acks({healthy, {{"flags", "slave,disconnected"}}}), 1U);
+    EXPECT_EQ(sentinel_acks({healthy, {{"slave-priority", "0"}}}), 1U);
+    EXPECT_EQ(sentinel_acks({healthy, {{"master-port", "0"}}}), 1U) << "a former primary";
 }
 
 } // namespace

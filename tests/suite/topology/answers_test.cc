@@ -91,9 +91,9 @@ Map map_of(const std::string &nodes, lk_naming_t naming = LK_NAMING_IP)
     return {lk_cluster_map_parse(nodes.c_str(), naming, &speaker), lk_cluster_map_free};
 }
 
-const lk_member_t &owner_of(const Map &map, int slot)
+const lk_cluster_node_t &owner_of(const Map &map, int slot)
 {
-    return g_array_index(map->members, lk_member_t, map->owner[slot]);
+    return g_array_index(map->nodes, lk_cluster_node_t, map->owner[slot]);
 }
 
 const char *const nodes = "r1 10.0.0.3:3@13 slave,fail? a 0 0 4 connected\n"
@@ -111,7 +111,7 @@ TEST(ClusterMap, GivesOwnersAndTheHighestEpoch)
     EXPECT_EQ(text_of(owner_of(map, 10).address), "[fe80::2]:2");
     EXPECT_EQ(text_of(owner_of(map, 20).address), "10.0.0.1:1");
     EXPECT_EQ(text_of(owner_of(map, 16383).address), "seed.test:4");
-    EXPECT_EQ(map->owner[21], LK_NO_MEMBER);
+    EXPECT_EQ(map->owner[21], LK_NO_OWNER);
 }
 
 TEST(ClusterMap, OnlyTheFailStateGivesAReplicaUp)
@@ -129,9 +129,9 @@ TEST(ClusterMap, NotesWhomTheSpeakerDoesNotHear)
                              "d 10.0.0.7:7@17 master,fail - 77 0 1 disconnected 30\n";
     const Map map = map_of(nodes + more);
     EXPECT_EQ(owner_of(map, 0).replicas.standing, 3U);
-    EXPECT_EQ(owner_of(map, 0).replicas.awaited, 2U);
-    EXPECT_FALSE(map->unsettled);
-    EXPECT_TRUE(map_of(nodes + more + "e 10.0.0.8:8@18 master - 77 0 1 connected 40")->unsettled);
+    EXPECT_EQ(owner_of(map, 0).replicas.heard, 2U);
+    const Map later = map_of(nodes + more + "e 10.0.0.8:8@18 master - 0 2000 1 connected 40");
+    EXPECT_EQ(owner_of(later, 0).replicas.heard, 1U);
 }
 
 TEST(ClusterMap, UsesThePreferredNames)
@@ -149,7 +149,7 @@ TEST(ClusterMap, RefusesNonsense)
     EXPECT_FALSE(map_of(""));
     EXPECT_FALSE(map_of("a 10.0.0.1:1@11 master"));
     std::string crowd;
-    for (int i = 0; i <= LK_MEMBERS_MAX; i++)
+    for (int i = 0; i <= LK_CLUSTER_NODES_MAX; i++)
         crowd += line + "\n";
     EXPECT_FALSE(map_of(crowd));
 }

@@ -135,20 +135,16 @@ bool all_see(const Deployment &set, const std::function<bool(const std::string &
     });
 }
 
-TEST(Sentinel, AReplicaThatCannotReplicateIsWaitedForOnlyIfItIsPreferred)
+TEST(Sentinel, AReplicaThatCannotReplicateIsWaitedForUnlessItIsNeverPromoted)
 {
     const Deployment set(monitored(2));
-    set.server(1).command("CONFIG SET replica-priority 2000000001");
     test_deployment_cut(set, set.server(1));
-    const auto shows = [&](const char *text) {
-        return all_see(set, [&](const std::string &said) -> bool { return contains(said, text); });
-    };
-    ASSERT_TRUE(shows("2000000001"));
-    EXPECT_OK(Client(set.url()).cycle("a"));
+    EXPECT_STATUS(Client(set.url()).cycle("a", 1500), LK_UNAVAILABLE);
 
-    set.server(2).command("CONFIG SET replica-priority 2000000002");
-    ASSERT_TRUE(shows("2000000002"));
-    EXPECT_STATUS(Client(set.url()).cycle("b", 1500), LK_UNAVAILABLE);
+    set.server(1).command("CONFIG SET replica-priority 0");
+    ASSERT_TRUE(all_see(
+        set, [](const std::string &said) -> bool { return contains(said, "priority\n0\n"); }));
+    EXPECT_OK(Client(set.url()).cycle("b"));
 }
 
 TEST(Sentinel, AReplicaThatIsNotAnnouncedCountsAllTheSame)
@@ -206,7 +202,8 @@ TEST(Sentinel, OneThatIsCutOffWithThePrimaryGrantsNothing)
     test_server_freeze(set.sentinel(2));
     test_server_kill(set.server(1));
     ASSERT_TRUE(eventually([&] {
-        return contains(set.sentinel(0).command("SENTINEL REPLICAS " TEST_SERVICE), "s_down");
+        return contains(set.sentinel(0).command("SENTINEL REPLICAS " TEST_SERVICE), "s_down") &&
+               contains(set.sentinel(0).command("SENTINEL CKQUORUM " TEST_SERVICE), "NOQUORUM");
     }));
     EXPECT_STATUS(early.cycle("a", 1500), LK_UNAVAILABLE);
     EXPECT_STATUS(Client(url).cycle("b", 1500), LK_UNAVAILABLE);

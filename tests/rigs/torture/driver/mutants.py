@@ -28,8 +28,8 @@ class Mutant(NamedTuple):
 
 MUTANTS = {
     "replica-acknowledgement": Mutant(
-        "src/store/redis/lane.c",
-        "if (lane->shard->node->acks == 0 || op->finished) {",
+        "src/store/redis/acknowledge.c",
+        "if (op->finished || op->kind == LK_OP_PING) {",
         "if (true) {",
         "replicas",
         Mix({}, {}, {faults.fail_over: 1}),
