@@ -237,16 +237,17 @@ TEST_F(CliRun, ALostLockGivesTermAndThenKill)
 
 TEST_F(CliRun, AGraceIsWaitedOutEvenWithoutWaiting)
 {
-    // The command has connected, and its request is on its way, when the server restarts.
+    // The command has connected, and its request is on its way, when the server forgets all that
+    // its functions knew. The grace is longer than a single try may take.
     const Proxy proxy(server.port());
     test_proxy_arm(proxy, TEST_HOLD_REQUEST, "stock");
-    const Job job(proxy.url("restart_grace_ms=1500&timeout_ms=20000"), "echo ran", {"-n"});
+    const Job job(proxy.url("restart_grace_ms=4000&timeout_ms=2500"), "echo ran", {"-n"});
     ASSERT_TRUE(eventually([&] { return proxy.counts().faults == 1; }));
-    const Stopwatch since_restart;
-    test_server_restart(server, TEST_RESTART_EMPTY);
-    test_proxy_cut(proxy);
+    const Stopwatch since_flush;
+    server.command("FUNCTION FLUSH");
+    test_proxy_deliver_held(proxy);
     EXPECT_EQ(job.receive(), "ran");
-    EXPECT_GE(since_restart.ms(), 1500);
+    EXPECT_GE(since_flush.ms(), 4000);
     EXPECT_EQ(test_child_wait(job), 0);
 }
 
