@@ -90,6 +90,7 @@ static void try_next(lk_dialer_t *dialer, int failure)
         return;
     }
     lk_error_t error;
+    dialer->refused = failure == ECONNREFUSED || failure == ENOENT;
     describe_failure(failure, &error);
     give_up(dialer, &error);
 }
@@ -168,6 +169,7 @@ void lk_dialer_start(lk_dialer_t *dialer, const lk_address_t *address, lk_time_t
 {
     dialer->deadline = deadline;
     dialer->tried = 0;
+    dialer->refused = false;
     if (lk_resolver_start(&dialer->resolver, dialer->loop, address))
         on_resolved(&dialer->resolver);
     else

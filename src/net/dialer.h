@@ -17,6 +17,7 @@ struct lk_dialer {
     lk_timer_t timer;
     lk_time_t deadline;
     size_t tried;
+    bool refused; /* the last attempt ended because nobody listens there */
 };
 
 void lk_dialer_init(lk_dialer_t *dialer, lk_loop_t *loop, lk_dialed_cb done);

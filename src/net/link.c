@@ -452,6 +452,11 @@ void lk_link_open(lk_link_t *link)
     lk_timer_start(link->loop, &link->timer, MAX(now, link->next_attempt));
 }
 
+bool lk_link_was_refused(const lk_link_t *link)
+{
+    return link->dialer.refused;
+}
+
 bool lk_link_is_up(const lk_link_t *link)
 {
     return link->state == LINK_UP;

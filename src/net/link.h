@@ -57,6 +57,9 @@ void lk_link_open(lk_link_t *link);
 
 bool lk_link_is_up(const lk_link_t *link);
 
+/* Whether the last attempt ended because nobody listens at the address. */
+bool lk_link_was_refused(const lk_link_t *link);
+
 /* Says what an attempt under way is waiting for, in the words that `down` would use if it timed out
  * now, for a caller whose own time ends first. False, with `why` untouched, if there is none. */
 bool lk_link_describe_attempt(const lk_link_t *link, lk_error_t *why);

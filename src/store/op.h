@@ -9,7 +9,7 @@
 #include <latchkey/admin.h>
 #include <latchkey/hold.h>
 
-/* Each names its member of the unions in lk_op_t and lk_answer_t. The Lua has the same numbers. */
+/* Each names its member of the unions in lk_op_t and lk_answer_t. The Lua takes these numbers. */
 typedef enum __attribute__((packed)) lk_opcode {
     LK_OP_DISCOVER = 0, /* counts the shards; no I/O once they are known */
     LK_OP_HELLO = 1,    /* checks a shard, and loads the functions of the subject's type */
@@ -38,6 +38,7 @@ typedef struct lk_contact {
     lk_time_t heard_until;  /* the same, if every reply were taken to come from the primary */
     const char *why_unsure; /* static text for a server that answers; otherwise NULL */
     uint64_t stamp;
+    uint64_t incarnation; /* the same for all stamps that one server gives without forgetting all */
     bool reachable;
     bool replaced; /* the server restarted or was deposed: what rests on it must be renewed */
 } lk_contact_t;
@@ -179,6 +180,8 @@ typedef struct lk_discover_answer {
 
 typedef struct lk_hello_answer {
     int64_t grace_left_ms;
+    int64_t deserted_ms;    /* how long the server has lacked the replicas that it had, or 0 */
+    int64_t other_grace_ms; /* the `restart_grace_ms` of another client there, or else this one's */
 } lk_hello_answer_t;
 
 /* What the format needs of an ACL. Each text has a space before every word. */

@@ -71,7 +71,7 @@ TEST_F(Harness, ServerRestartsWithItsDataOrEmpty)
 TEST_F(Harness, ServerClockShifts)
 {
     test_server_restart_with_own_clock(server);
-    test_server_shift_clock(server, -3600);
+    test_server_shift_clock(server, -3600000);
     EXPECT_NEAR(std::stod(server.command("TIME")), static_cast<double>(time(nullptr) - 3600), 60);
 }
 

@@ -158,9 +158,9 @@ void test_server_restart_with_own_clock(test_server_t *server)
     test_server_restart(server, TEST_RESTART_EMPTY);
 }
 
-void test_server_shift_clock(const test_server_t *server, int64_t seconds)
+void test_server_shift_clock(const test_server_t *server, int64_t shift_ms)
 {
-    g_autofree char *shift = g_strdup_printf("%" G_GINT64_FORMAT, seconds);
+    g_autofree char *shift = g_strdup_printf("%" G_GINT64_FORMAT, shift_ms);
     g_autofree char *draft = g_build_filename(server->dir, "clock-shift.new", NULL);
     g_autofree char *path = g_build_filename(server->dir, "clock-shift", NULL);
     if (!server->own_clock || symlink(shift, draft) != 0 || rename(draft, path) != 0)

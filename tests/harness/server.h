@@ -41,10 +41,10 @@ void test_server_thaw(test_server_t *server);
 /* Kills it if it runs, and returns once it answers again. */
 void test_server_restart(test_server_t *server, test_restart_t how);
 
-/* Restarts it empty with a wall clock that the second call sets so many seconds from the real one.
+/* Restarts it empty with a wall clock that the second call sets apart from the real one.
  */
 void test_server_restart_with_own_clock(test_server_t *server);
-void test_server_shift_clock(const test_server_t *server, int64_t seconds);
+void test_server_shift_clock(const test_server_t *server, int64_t shift_ms);
 
 /* A new connection as the default user, over the Unix socket, for redisFree(). NULL if it is down.
  * Any thread may call this. */

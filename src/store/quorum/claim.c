@@ -421,14 +421,14 @@ static void on_released(lk_seat_t *seat, const lk_answer_t *answer)
 /* Whether a server's yes shows that nobody else has held the lock. For a hold in doubt it may not:
  * A's copy for server 3 is delayed; A's majority restarts empty; B is granted the lock and releases
  * it; the copy lands, and server 3 says yes to A's renewal. So then only a server counts that had
- * the claim while the hold was sure, and still has the same stamp. */
+ * the claim while the hold was sure, and is still in the same incarnation. */
 static bool is_proof(lk_seat_t *seat, const lk_answer_t *grant)
 {
     const quorum_claim_t *claim = claim_of(seat);
     const bool in_doubt = claim->step == STEP_RENEWING && claim->basis != NULL && !claim->restores;
     if (!in_doubt && (claim->basis == NULL || lk_now() < claim->exclusive_until))
-        seat->sure_stamp = grant->contact->stamp;
-    return !in_doubt || seat->sure_stamp == grant->contact->stamp;
+        seat->sure_incarnation = grant->contact->incarnation;
+    return !in_doubt || seat->sure_incarnation == grant->contact->incarnation;
 }
 
 static void on_answer(void *owner, const lk_answer_t *answer)

@@ -152,7 +152,7 @@ static void on_contact_replaced(void *voter, const lk_contact_t *contact)
     lk_majorities_replace(&quorum_of(voter)->majorities);
 }
 
-static void on_stamp_changed(lk_voters_t *voters)
+static void on_incarnation_changed(lk_voters_t *voters)
 {
     lk_majorities_replace(&LK_CONTAINER(voters, quorum_t, voters)->majorities);
 }
@@ -168,7 +168,7 @@ static void on_connection(void *owner, const char *address, const lk_error_t *er
     lk_voter_t *voter = owner;
     quorum_t *quorum = quorum_of(voter);
     if (error != NULL) {
-        voter->stamp = 0;
+        voter->incarnation = 0;
         voter->absent_until = LK_NEVER;
         lk_majorities_check(&quorum->majorities);
     }
@@ -216,7 +216,7 @@ lk_store_t *lk_quorum_store_new(const lk_store_setup_t *setup, const lk_format_t
     quorum_t *quorum = g_new(quorum_t, 1);
     *quorum = (quorum_t){
         .setup = *setup,
-        .voters = {&quorum->setup, &quorum->store, .stamp_changed = on_stamp_changed},
+        .voters = {&quorum->setup, &quorum->store, .incarnation_changed = on_incarnation_changed},
         .intake.run = take_inbox,
     };
     lk_voters_init(&quorum->voters, format, &events);

@@ -90,13 +90,13 @@ static void cast_failure(lk_seat_t *seat, const lk_error_t *error)
     seat->answer.error = g_memdup2(error, sizeof *error);
 }
 
-/* Two addresses that answer with one stamp lead to one server. */
+/* Two addresses that answer with one incarnation lead to one server. */
 static bool may_count(const lk_seat_t *seat, const lk_answer_t *answer)
 {
     const lk_vote_t *vote = seat->vote;
     for (size_t i = 0; i < vote->voters->count; i++) {
         const lk_contact_t *counted = vote->seats[i].answer.contact;
-        if (counted != NULL && counted->stamp == answer->contact->stamp)
+        if (counted != NULL && counted->incarnation == answer->contact->incarnation)
             return false;
     }
     return !lk_redis_is_sharded(seat->voter->store);

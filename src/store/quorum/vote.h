@@ -28,9 +28,9 @@ typedef struct lk_seat {
     bool may_have_claim;
     bool undoing; /* `op` is a release that is retried for as long as the claim could last */
     lk_ballot_t ballot;
-    lk_answer_t answer; /* until the vote is decided; owns its contact, storage and error */
-    uint64_t
-        sure_stamp; /* the server's when it last had the claim while the hold was not in doubt */
+    lk_answer_t answer;        /* until the vote is decided; owns its contact, storage and error */
+    uint64_t sure_incarnation; /* the server's when it last had the claim while the hold was not in
+                                  doubt */
 } lk_seat_t;
 
 typedef struct lk_vote {

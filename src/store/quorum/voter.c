@@ -27,9 +27,9 @@ void lk_voter_note(lk_voter_t *voter, const lk_answer_t *answer)
         voter->absent_until = lk_after_ms(answer->sent_at, answer->hello.grace_left_ms);
     else if (answer->opcode == LK_OP_ACQUIRE)
         voter->absent_until = 0;
-    if (voter->stamp != answer->contact->stamp) {
-        voter->stamp = answer->contact->stamp;
-        voter->voters->stamp_changed(voter->voters);
+    if (voter->incarnation != answer->contact->incarnation) {
+        voter->incarnation = answer->contact->incarnation;
+        voter->voters->incarnation_changed(voter->voters);
     }
 }
 
@@ -46,7 +46,7 @@ void lk_voters_ping(lk_voters_t *voters, lk_time_t now)
     for (size_t i = 0; i < voters->count; i++) {
         lk_voter_t *voter = &voters->all[i];
         if (voter->pinging || now < voter->ping_at ||
-            (voter->stamp != 0 && voter->absent_until != LK_NEVER))
+            (voter->incarnation != 0 && voter->absent_until != LK_NEVER))
             continue;
         voter->pinging = true;
         voter->store->methods->submit(voter->store, &(lk_op_t){.opcode = LK_OP_HELLO}, on_pong,
@@ -67,8 +67,8 @@ lk_status_t lk_voters_check(const lk_voters_t *voters, lk_error_t *error)
         if (voter->last_refusal.status == LK_INVALID)
             return lk_error_set(error, LK_INVALID, "a quorum needs independent primaries, but %s",
                                 voter->last_refusal.message);
-        for (size_t j = 0; j < i && voter->stamp != 0; j++)
-            if (voters->all[j].stamp == voter->stamp)
+        for (size_t j = 0; j < i && voter->incarnation != 0; j++)
+            if (voters->all[j].incarnation == voter->incarnation)
                 return lk_error_set(
                     error, LK_INVALID, "the quorum names one server twice, as %s and as %s",
                     lk_voter_name(&voters->all[j], other_name), lk_voter_name(voter, name));

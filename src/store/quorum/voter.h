@@ -8,7 +8,7 @@ typedef struct lk_voter {
     struct lk_voters *voters;
     lk_settings_t settings; /* a shallow copy */
     lk_store_t *store;
-    uint64_t stamp;         /* the server's latest; 0 while that is not known */
+    uint64_t incarnation;   /* the server's latest; 0 while that is not known */
     lk_time_t absent_until; /* it is still asked, but not waited for once a majority has answered */
     lk_error_t last_refusal; /* of a ping, until it next answers */
     bool pinging;
@@ -26,12 +26,12 @@ typedef struct lk_voters {
     lk_time_t linger;      /* how long a silent voter is waited for once a majority has answered */
     lk_contact_t *nowhere; /* for answers that no hold rests on */
 
-    /* A voter has a new stamp, and so may lack the claims that are held. */
-    void (*stamp_changed)(struct lk_voters *voters);
+    /* A voter has a new incarnation, and so may lack the claims that are held. */
+    void (*incarnation_changed)(struct lk_voters *voters);
 } lk_voters_t;
 
-/* Needs `setup`, `store` and `stamp_changed`, and fills in the rest. Each voter's store reports to
- * `events`, with the voter as the owner. */
+/* Needs `setup`, `store` and `incarnation_changed`, and fills in the rest. Each voter's store
+ * reports to `events`, with the voter as the owner. */
 void lk_voters_init(lk_voters_t *voters, const lk_format_t *format,
                     const lk_store_events_t *events);
 

@@ -99,7 +99,7 @@ void lk_lane_write_again(lk_lane_t *lane)
         lk_contact_unref(op->held_answer->contact);
         lk_answer_clear(op->held_answer);
         g_clear_pointer(&op->held_answer, g_free);
-        op->flags |= LK_OP_RESENT;
+        op->flags |= LK_FLAG_RESENT;
         op->asked_to = NULL;
     }
     lk_redis_route_all(&lane->unacknowledged);

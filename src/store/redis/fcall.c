@@ -24,6 +24,11 @@ typedef struct call {
     lk_list_t *acquires; /* the first of those that end `ops`, or `ops` itself */
 } call_t;
 
+static int64_t grace_of(const lk_redis_t *redis)
+{
+    return lk_format_grace_ms(redis->format, redis->setup.settings);
+}
+
 static lk_op_t *next_op(call_t *call)
 {
     lk_list_t *hook = lk_list_pop(&call->ops);
@@ -38,7 +43,7 @@ static void resend_uncertain(call_t *call)
 {
     call->lane->shard->redis->generation++;
     for (lk_op_t *op = NULL; (op = next_op(call)) != NULL;) {
-        op->flags |= LK_OP_RESENT;
+        op->flags |= LK_FLAG_RESENT;
         op->asked_to = NULL;
         lk_redis_route(op);
     }
@@ -52,13 +57,15 @@ static void on_refusal(call_t *call, const char *text)
     const bool outdated = lk_reply_has_code(text, "OUTDATED");
     if (missing)
         lane->missing = call->library;
+    if (lk_reply_has_code(text, "LOADING") || lk_reply_has_code(text, "CLUSTERDOWN"))
+        lk_outage_see(&lane->shard->outage, call->sent_at, lk_now(), grace_of(lane->shard->redis));
     lk_error_t error;
     lk_explain_reply(&error, "FCALL", text);
 
     for (lk_op_t *op = NULL; (op = next_op(call)) != NULL;) {
         /* The function itself fails only at its very end, after its operations have run. */
         if (strstr(text, "user_function") != NULL)
-            op->flags |= LK_OP_RESENT;
+            op->flags |= LK_FLAG_RESENT;
         if ((missing || outdated) && op->attempts < UINT8_MAX) {
             op->attempts++;
             lk_redis_route(op);
@@ -108,7 +115,7 @@ static void on_success(lk_lane_t *lane, lk_op_t *op, const lk_wire_result_t *res
     if ((op->kind == LK_OP_ACQUIRE || op->kind == LK_OP_RENEW) && result->text.left > 0)
         report_own_head(redis, op, result);
     if (op->kind == LK_OP_HELLO)
-        lk_route_deserted(redis->route, (int64_t)result->ticket);
+        lk_route_deserted(redis->route, answer->hello.deserted_ms);
     if (op->kind == LK_OP_SCAN) {
         answer->scan.server = &lane->shard->node->address;
         answer->scan.connection = lane->shard->connections;
@@ -127,7 +134,7 @@ static void on_result(call_t *call, const lk_wire_result_t *result, lk_contact_t
     lk_op_t *op = next_op(call);
     lk_answer_t answer = {
         .opcode = op->kind,
-        .uncertain = (op->flags & LK_OP_RESENT) != 0,
+        .uncertain = (op->flags & LK_FLAG_RESENT) != 0,
         .sent_at = call->sent_at,
         .contact = contact,
     };
@@ -138,6 +145,18 @@ static void on_result(call_t *call, const lk_wire_result_t *result, lk_contact_t
     lk_answer_clear(&answer);
 }
 
+static void note_other_grace(lk_shard_t *shard, int64_t other_ms)
+{
+    lk_redis_t *redis = shard->redis;
+    const int64_t difference_ms = other_ms - grace_of(redis);
+    char address[LK_ADDRESS_TEXT_SIZE];
+    redis->longest_grace_ms = MAX(redis->longest_grace_ms, other_ms);
+    if (difference_ms != 0 && difference_ms != shard->grace_difference_ms)
+        redis->setup.events->grace_differs(
+            redis->setup.owner, lk_address_text(&shard->node->address, address), other_ms);
+    shard->grace_difference_ms = difference_ms;
+}
+
 /* False, having done nothing, unless the reply has an answer for each operation. */
 static bool on_answers(call_t *call, const redisReply *reply)
 {
@@ -145,17 +164,22 @@ static bool on_answers(call_t *call, const redisReply *reply)
     const lk_store_setup_t *setup = &lane->shard->redis->setup;
     lk_wire_result_t results[OPS_PER_CALL];
     const size_t count = call->op_count;
-    uint64_t stamp = call->stamp;
-    lk_cursor_t notices;
-    if (!lk_wire_reply(reply, count, results, &stamp, &notices))
+    lk_wire_news_t news;
+    if (!lk_wire_reply(reply, count, results, &news) || (news.stamp == 0 && call->stamp == 0))
         return false;
 
     lk_lane_note_answer(lane, call->sent_at);
     lane->shard->trouble.status = LK_OK;
-    lk_contact_t *contact = lk_contact_confirm(lane->shard, call->library, stamp, call->sent_at);
+    lane->shard->replied_at = lk_now();
+    lk_contact_t *contact = lk_contact_confirm(
+        lane->shard, call->library, news.stamp != 0 ? news.stamp : call->stamp, call->sent_at);
+    if (news.stamp != 0) {
+        contact->incarnation = news.incarnation;
+        note_other_grace(lane->shard, news.other_grace_ms);
+    }
     for (size_t i = 0; i < count; i++)
         on_result(call, &results[i], contact);
-    lk_wire_notices(&notices, setup->events, setup->owner);
+    lk_wire_notices(&news.notices, setup->events, setup->owner);
     return true;
 }
 
@@ -164,6 +188,7 @@ static void on_reply(lk_command_t *command, const redisReply *reply, const lk_er
     (void)failure;
     call_t *call = LK_CONTAINER(command, call_t, command);
     lk_lane_t *lane = call->lane;
+    lane->shard->replied_at = 0;
     if (reply == NULL) {
         resend_uncertain(call);
     } else if (reply->type == REDIS_REPLY_ERROR) {
@@ -252,12 +277,33 @@ static size_t gather(call_t *call, lk_list_t *queue, size_t most)
         seat(call, op);
         call->library = library;
         /* A waiter's place has to be looked for, in what may be a long list. */
-        cost += op->kind == LK_OP_RENEW && (op->flags & LK_OP_HOLDING) == 0 ? 4 : 1;
+        cost += op->kind == LK_OP_RENEW && (op->flags & LK_FLAG_HOLDING) == 0 ? 4 : 1;
         bytes += op->operands_length;
         if (alone)
             break;
     }
     return taken;
+}
+
+/* The server compares this with the time since this client's last call, so it is 0 unless the reply
+ * to that very call has been read. */
+static int64_t idle_ms(const call_t *call)
+{
+    const lk_shard_t *shard = call->lane->shard;
+    const lk_lane_t *other = call->lane == &shard->main ? &shard->releases : &shard->main;
+    const bool is_alone = call->lane->calls.next == &call->hook && lk_list_is_empty(&other->calls);
+    return is_alone && shard->replied_at != 0
+               ? MAX(call->sent_at - shard->replied_at, 0) / LK_MILLISECOND
+               : 0;
+}
+
+static unsigned doubt_flags(const call_t *call, const lk_op_t *op)
+{
+    if (op->doubt_at == 0 || call->sent_at < op->doubt_at)
+        return 0;
+    const bool witnessed =
+        lk_outage_covers(&call->lane->shard->outage, op->doubt_at, call->sent_at);
+    return LK_FLAG_IN_DOUBT | (witnessed ? LK_FLAG_WITNESSED : 0);
 }
 
 static void pack_header(const call_t *call)
@@ -270,17 +316,22 @@ static void pack_header(const call_t *call)
     if (redis->format->wake_prefix != NULL)
         redis->format->wake_prefix(&locus, redis->name);
     g_string_truncate(redis->packed, 0);
-    lk_wire_put_header(redis->packed, &(lk_fcall_header_t){
-                                          .client_id = redis->setup.identity->id,
-                                          .generation = redis->generation,
-                                          .highest_ticket = redis->store.highest_ticket,
-                                          .grace_ms = lk_format_grace_ms(redis->format, settings),
-                                          .watchdog_ms = settings->watchdog_ms,
-                                          .stamp = call->stamp,
-                                          .keeps_ttl = shard->keeps_ttl,
-                                          .wake_prefix = redis->name,
-                                          .op_count = call->op_count,
-                                      });
+    const lk_fcall_header_t header = {
+        .database = settings->database,
+        .grace_ms = grace_of(redis),
+        .client_id = redis->setup.identity->id,
+        .generation = redis->generation,
+        .highest_ticket = redis->store.highest_ticket,
+        .known_stamp = call->stamp,
+        .longest_grace_ms = MAX(redis->longest_grace_ms, grace_of(redis)),
+        .idle_ms = idle_ms(call),
+        .keeps_ttl = shard->keeps_ttl,
+        .sharded = locus.sharded,
+        .elected = locus.sharded || settings->topology == LK_TOPOLOGY_SENTINEL,
+        .wake_prefix = redis->name,
+        .op_count = call->op_count,
+    };
+    lk_wire_put_header(redis->packed, &header);
 }
 
 typedef struct words {
@@ -319,7 +370,7 @@ static void transmit(call_t *call, bool *writes)
             add_word(&words, op->data, op->key_length);
         if (op->key_count > 1)
             add_word(&words, op->data + op->key_length, op->second_key_length);
-        lk_wire_put_op(packed, &run, op, call->sent_at);
+        lk_wire_put_op(packed, &run, op, doubt_flags(call, op));
         if (lk_opcode_grows(op->kind))
             words.texts[FUNCTION] = call->library->grow;
         *writes |= op->writes;

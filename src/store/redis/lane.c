@@ -76,7 +76,7 @@ void lk_lane_enqueue(lk_lane_t *lane, lk_op_t *op)
 {
     op->lane = lane;
     op->stage = LK_STAGE_QUEUED;
-    lk_list_append((op->flags & LK_OP_ROUTINE) != 0 ? &lane->routine : &lane->urgent, &op->hook);
+    lk_list_append(op->routine ? &lane->routine : &lane->urgent, &op->hook);
     lane->arrivals++;
     schedule(lane);
 }

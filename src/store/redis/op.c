@@ -22,7 +22,7 @@ lk_redis_op_t *lk_redis_op_new(const lk_op_t *op, const lk_format_t *format,
     else if (format->second_key != NULL)
         format->second_key(locus, op, scratch);
     const size_t second_key_length = scratch->len;
-    const lk_wire_terms_t terms = lk_wire_put_operands(scratch, op, locus->store->prefix);
+    const unsigned flags = lk_wire_put_operands(scratch, op, locus->store->prefix);
 
     lk_redis_op_t *packed = g_malloc(sizeof *packed + locus->key_length + scratch->len);
     *packed = (lk_redis_op_t){
@@ -30,12 +30,13 @@ lk_redis_op_t *lk_redis_op_new(const lk_op_t *op, const lk_format_t *format,
         .type = op->subject.type,
         .shard = op->shard,
         .lease_ms = op->lease_ms,
-        .place = terms.place,
+        .place_ms = op->place_ms,
         .stamp = op->stamp,
         .doubt_at = op->doubt_at,
         .kind = op->opcode,
-        .flags = (uint8_t)(terms.flags | (op->patient ? LK_OP_PATIENT : 0) |
-                           (op->routine ? LK_OP_ROUTINE : 0)),
+        .flags = (uint8_t)flags,
+        .patient = op->patient,
+        .routine = op->routine,
         .key_count = (uint8_t)((locus->key_length > 0) + (guards || second_key_length > 0)),
         .writes = writes(op),
         .key_length = (uint32_t)locus->key_length,

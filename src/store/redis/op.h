@@ -3,17 +3,8 @@
 #define LK_STORE_REDIS_OP_H
 
 #include "store/formats/format.h"
+#include "store/formats/numbers.h"
 #include "topology/route.h"
-
-/* The Lua reads the first four. */
-enum {
-    LK_OP_TRY = 1,
-    LK_OP_RESENT = 2,
-    LK_OP_HOLDING = 4,
-    LK_OP_IN_DOUBT = 32,
-    LK_OP_PATIENT = 8,
-    LK_OP_ROUTINE = 16
-};
 
 typedef enum __attribute__((packed)) lk_stage {
     LK_STAGE_UNROUTED,
@@ -41,15 +32,17 @@ typedef struct lk_redis_op {
 
     /* What like operations share on the wire: see lk_wire_put_op(). */
     int64_t lease_ms;
-    uint64_t place;
+    int64_t place_ms;
     uint64_t stamp;
     lk_time_t doubt_at;
     lk_opcode_t kind;
-    uint8_t flags;
+    uint8_t flags; /* LK_FLAG_* */
     uint8_t key_count;
 
     lk_stage_t stage;
     uint8_t attempts;
+    bool patient; /* these two as in lk_op_t */
+    bool routine;
     bool writes; /* whenever it succeeds, so that replicas can acknowledge it */
     lk_write_t write;
     uint16_t acks; /* that it has had */
@@ -77,7 +70,7 @@ static inline bool lk_opcode_grows(lk_opcode_t opcode)
 /* A release that does not know its ticket must stay behind the acquire that it undoes. */
 static inline bool lk_op_may_overtake(const lk_redis_op_t *op)
 {
-    return op->kind == LK_OP_RELEASE && (op->flags & LK_OP_HOLDING) != 0;
+    return op->kind == LK_OP_RELEASE && (op->flags & LK_FLAG_EXACT) != 0;
 }
 
 #endif

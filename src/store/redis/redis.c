@@ -68,7 +68,7 @@ static lk_answer_t failure(const lk_op_t *op, const lk_error_t *error)
         .opcode = op->kind,
         .outcome = LK_FAILED,
         .error = error,
-        .uncertain = (op->flags & LK_OP_RESENT) != 0 || op->stage == LK_STAGE_SENT ||
+        .uncertain = (op->flags & LK_FLAG_RESENT) != 0 || op->stage == LK_STAGE_SENT ||
                      op->stage == LK_STAGE_UNACKNOWLEDGED,
     };
 }
@@ -231,7 +231,7 @@ static void explain_timeout(const lk_op_t *op, lk_error_t *error)
 static lk_time_t patient_deadline(const lk_op_t *op)
 {
     const bool in_line = op->stage == LK_STAGE_QUEUED || op->stage == LK_STAGE_SENT;
-    if ((op->flags & LK_OP_PATIENT) == 0 || !in_line || op->attempts > 0)
+    if (!op->patient || !in_line || op->attempts > 0)
         return op->deadline;
     return MAX(op->deadline,
                lk_after_ms(op->lane->answered_at, redis_of(op)->setup.settings->timeout_ms));

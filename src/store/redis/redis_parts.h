@@ -14,6 +14,7 @@
 
 #include "store/redis/library.h"
 #include "store/redis/op.h"
+#include "store/redis/outage.h"
 #include "topology/route.h"
 
 typedef struct lk_redis {
@@ -23,8 +24,9 @@ typedef struct lk_redis {
     lk_link_options_t link_options;
     lk_route_t *route;
     lk_list_t shards;
-    GPtrArray *libraries; /* the first has no rule */
-    uint64_t generation;  /* connections abandoned with a request on them */
+    GPtrArray *libraries;     /* the first has no rule */
+    uint64_t generation;      /* connections abandoned with a request on them */
+    int64_t longest_grace_ms; /* of any client that a server has told of */
 
     lk_list_t unrouted; /* operations whose shard is not known yet */
     lk_list_t paused;
@@ -100,6 +102,12 @@ typedef struct lk_shard {
     lk_list_t unreplicated; /* finished releases that a failover could undo, oldest first */
 
     lk_time_t followed_at; /* every replica has what this connection sent then */
+    lk_time_t replied_at;  /* when the last reply to a call was read, or 0 if that call failed */
+    int64_t grace_difference_ms; /* another client's `restart_grace_ms` less this one's */
+    lk_outage_t outage;
+    bool is_direct;    /* the server listens on the port that is dialled, so a refusal is its own */
+    lk_time_t down_at; /* when the main link last failed */
+
     lk_list_t contacts;
     lk_timer_t ping;
 

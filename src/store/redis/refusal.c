@@ -91,9 +91,8 @@ void lk_explain_result(lk_error_t *error, const lk_redis_op_t *op, const lk_wire
         break;
     case LK_CODE_LATER:
         lk_error_set(error, LK_UNAVAILABLE,
-                     "Redis takes no new claims just now, as in the restart grace after it starts "
-                     "(%" G_GINT64_FORMAT " ms left)",
-                     result->wait_ms);
+                     "Redis grants nothing here just now, in the grace that lets holders come back "
+                     "after a restart, a failover or a loss of data");
         break;
     case LK_CODE_FAULT:
         explain_fault(error, op, text);

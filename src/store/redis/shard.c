@@ -1,5 +1,6 @@
 #include "store/redis/redis_parts.h"
 
+#include "net/info.h"
 #include "store/redis/fitness.h"
 #include "store/redis/refusal.h"
 
@@ -15,6 +16,8 @@ static lk_status_t judge_survey(lk_shard_t *shard, const redisReply *reply, lk_e
                          reply->type == REDIS_REPLY_ERROR ? reply->str : "malformed reply");
         return error->status;
     }
+    const uint16_t port = shard->node->address.port;
+    shard->is_direct = port == 0 || (info != NULL && lk_info_number(info, "tcp_port", 0) == port);
     if (info != NULL && lk_fitness_check_version(info, error) != LK_OK)
         return error->status;
     if (lk_route_survey(shard->redis->route, shard->node, info, error) != LK_OK)
@@ -101,6 +104,17 @@ void lk_shard_link_up(lk_lane_t *lane)
     shard->connections++;
 }
 
+/* The attempt began after the one before it had failed. */
+static void note_failed_dial(lk_shard_t *shard)
+{
+    const lk_redis_t *redis = shard->redis;
+    const lk_time_t now = lk_now();
+    if (shard->is_direct && lk_link_was_refused(shard->main.link))
+        lk_outage_see(&shard->outage, shard->down_at, now,
+                      lk_format_grace_ms(redis->format, redis->setup.settings));
+    shard->down_at = now;
+}
+
 void lk_shard_link_down(lk_lane_t *lane, const lk_error_t *error)
 {
     lk_shard_t *shard = lane->shard;
@@ -108,6 +122,7 @@ void lk_shard_link_down(lk_lane_t *lane, const lk_error_t *error)
     if (lane == &shard->main) {
         shard->fit = false;
         shard->followed_at = 0;
+        note_failed_dial(shard);
         lk_link_drop(shard->releases.link,
                      &(lk_error_t){LK_UNAVAILABLE, "Redis is being reconnected"});
     }

@@ -15,8 +15,7 @@ enum {
     SERIAL_SIZE = 14,
     ID_SIZE = LK_CLIENT_ID_SIZE + SERIAL_SIZE,
     BODY_MAX = 2048,
-    STATE_WAITING = 'W',
-    DEADLOCK_THROUGH_WAITERS = 2
+    STATE_WAITING = 'W'
 };
 
 /* Writing. Each write_ function returns the end of what it wrote, and each put_ one appends. */
@@ -120,16 +119,23 @@ static void put_scan(GString *out, const lk_scan_op_t *scan, const char *prefix)
     end_text(g_string_append(out, scan->pattern), start);
 }
 
-static void put_extra(GString *out, const lk_op_t *op, const char *prefix)
+static void put_number(GString *out, uint64_t value)
 {
-    char number[NUMBER_SIZE];
+    char bytes[NUMBER_SIZE];
+    g_string_append_len(out, bytes, write_number(bytes, value) - bytes);
+}
+
+static void put_arguments(GString *out, const lk_op_t *op, const char *prefix)
+{
     if (op->opcode == LK_OP_ACQUIRE) {
         for (size_t i = 0; i < op->acquire.own_count; i++)
-            g_string_append_len(out, number,
-                                write_number(number, op->acquire.own_tickets[i]) - number);
+            put_number(out, op->acquire.own_tickets[i]);
+    } else if (op->opcode == LK_OP_ARM) {
+        put_number(out, op->arm.count);
     } else if (op->opcode == LK_OP_TRANSFER) {
         lk_wire_put_id(out, op->transfer.from.client, op->transfer.from.serial);
     } else if (op->opcode == LK_OP_GUARD) {
+        put_number(out, op->guard.number);
         for (size_t i = 0; i < op->guard.argc; i++)
             put_text(out, op->guard.argv[i],
                      op->guard.lengths != NULL ? (gssize)op->guard.lengths[i] : -1);
@@ -144,47 +150,41 @@ static void put_extra(GString *out, const lk_op_t *op, const char *prefix)
     }
 }
 
-/* The arguments of a handler in the Lua that mean something else for each operation. */
-typedef struct arguments {
+typedef struct operands {
     uint64_t ticket;
     unsigned flags;
-    uint64_t place;
-} arguments_t;
+} operands_t;
 
 static unsigned flag_if(bool wanted, unsigned flag)
 {
     return wanted ? flag : 0;
 }
 
-static arguments_t arguments_of(const lk_op_t *op)
+static operands_t operands_of(const lk_op_t *op)
 {
-    const uint64_t place_ms = (uint64_t)op->place_ms;
     switch (op->opcode) {
     case LK_OP_ACQUIRE:
-        return (arguments_t){op->acquire.ticket_floor, flag_if(op->acquire.tries, LK_OP_TRY),
-                             place_ms};
+        return (operands_t){op->acquire.ticket_floor, flag_if(op->acquire.tries, LK_FLAG_TRY)};
     case LK_OP_RENEW:
-        return (arguments_t){op->renew.ticket, flag_if(op->renew.holding, LK_OP_HOLDING), place_ms};
+        return (operands_t){op->renew.ticket, flag_if(op->renew.holding, LK_FLAG_HOLDING)};
     case LK_OP_RELEASE:
-        return op->release.knows_ticket ? (arguments_t){op->release.ticket, LK_OP_HOLDING, place_ms}
-                                        : (arguments_t){op->release.ticket_floor, 0, place_ms};
+        return op->release.knows_ticket ? (operands_t){op->release.ticket, LK_FLAG_EXACT}
+                                        : (operands_t){op->release.ticket_floor, 0};
     case LK_OP_TRANSFER:
-        return (arguments_t){op->transfer.ticket, 0, place_ms};
+        return (operands_t){op->transfer.ticket, 0};
     case LK_OP_SEAL:
-        return (arguments_t){op->seal.ticket, flag_if(op->seal.plants, LK_OP_HOLDING), place_ms};
+        return (operands_t){op->seal.ticket, flag_if(op->seal.plants, LK_FLAG_PLANT)};
     case LK_OP_GUARD:
-        return (arguments_t){op->guard.ticket, 0, op->guard.number};
+        return (operands_t){op->guard.ticket, 0};
     case LK_OP_INSPECT:
-        return (arguments_t){op->inspect.after_ticket, flag_if(op->inspect.strict, LK_OP_TRY), 0};
+        return (operands_t){op->inspect.after_ticket, flag_if(op->inspect.strict, LK_FLAG_STRICT)};
     case LK_OP_FORCE:
-        return (arguments_t){op->force.ticket, 0, 0};
-    case LK_OP_ARM:
-        return (arguments_t){0, 0, op->arm.count};
+        return (operands_t){op->force.ticket, 0};
     case LK_OP_COUNT:
-        return (arguments_t){op->count.round, 0, 0};
+        return (operands_t){op->count.round, 0};
     case LK_OP_AWAIT:
-        return (arguments_t){op->await.round, flag_if(op->await.round != 0, LK_OP_HOLDING),
-                             place_ms};
+        return (operands_t){op->await.round, flag_if(op->await.round != 0, LK_FLAG_EXACT)};
+    case LK_OP_ARM:
     case LK_OP_DISCOVER:
     case LK_OP_HELLO:
     case LK_OP_PING:
@@ -193,15 +193,15 @@ static arguments_t arguments_of(const lk_op_t *op)
     case LK_OP_INFO:
         break;
     }
-    return (arguments_t){0};
+    return (operands_t){0};
 }
 
-lk_wire_terms_t lk_wire_put_operands(GString *out, const lk_op_t *op, const char *prefix)
+unsigned lk_wire_put_operands(GString *out, const lk_op_t *op, const char *prefix)
 {
-    const arguments_t arguments = arguments_of(op);
+    const operands_t operands = operands_of(op);
     const lk_claimant_t *claimant = &op->claimant;
     char bytes[NUMBER_SIZE + 2 + BODY_MAX];
-    char *const body = write_number(bytes, arguments.ticket) + 2;
+    char *const body = write_number(bytes, operands.ticket) + 2;
     char *end = body;
     if (op->opcode == LK_OP_ACQUIRE || op->opcode == LK_OP_RENEW || op->opcode == LK_OP_TRANSFER ||
         op->opcode == LK_OP_SEAL)
@@ -212,22 +212,25 @@ lk_wire_terms_t lk_wire_put_operands(GString *out, const lk_op_t *op, const char
     g_string_append_len(out, bytes, end - bytes);
 
     const size_t start = begin_text(out);
-    put_extra(out, op, prefix);
+    put_arguments(out, op, prefix);
     end_text(out, start);
-    return (lk_wire_terms_t){arguments.flags | flag_if(op->repeats, LK_OP_RESENT), arguments.place};
+    return operands.flags | flag_if(op->repeats, LK_FLAG_RESENT);
 }
 
 void lk_wire_put_header(GString *out, const lk_fcall_header_t *header)
 {
-    char bytes[72];
-    char *at = mempcpy(bytes, header->client_id, LK_CLIENT_ID_SIZE);
+    char bytes[7 * NUMBER_SIZE + LK_CLIENT_ID_SIZE + 7];
+    char *at = write_number(bytes, (uint64_t)header->database);
+    at = write_number(at, (uint64_t)header->grace_ms);
+    at = mempcpy(at, header->client_id, LK_CLIENT_ID_SIZE);
     at = write_number(at, header->generation);
     at = write_number(at, header->highest_ticket);
-    at = write_number(at, (uint64_t)header->grace_ms);
-    at = write_number(at, (uint64_t)header->watchdog_ms);
-    at = write_number(at, header->stamp);
+    at = write_number(at, header->known_stamp);
+    at = write_number(at, (uint64_t)header->longest_grace_ms);
+    at = write_number(at, (uint64_t)header->idle_ms);
     at = write_integer(at, header->keeps_ttl, 1);
-    at = write_integer(at, 0, 1);
+    at = write_integer(at, header->sharded, 1);
+    at = write_integer(at, header->elected, 1);
     at = write_integer(at, header->op_count, 2);
     at = write_integer(at, header->wake_prefix->len, 2);
     g_string_append_len(out, bytes, at - bytes);
@@ -246,16 +249,14 @@ static void put_in_run(GString *out, size_t *run, const char *terms, size_t size
     write_integer(out->str + *run, le16toh(count) + 1U, RUN_COUNT_SIZE);
 }
 
-void lk_wire_put_op(GString *out, size_t *run, const lk_redis_op_t *op, lk_time_t now)
+void lk_wire_put_op(GString *out, size_t *run, const lk_redis_op_t *op, unsigned more_flags)
 {
-    const bool in_doubt = op->doubt_at != 0 && now >= op->doubt_at;
-    const unsigned flags = op->flags & (LK_OP_TRY | LK_OP_RESENT | LK_OP_HOLDING);
     char bytes[32];
     char *at = write_integer(bytes, op->kind, 1);
-    at = write_integer(at, flags | flag_if(in_doubt, LK_OP_IN_DOUBT), 1);
+    at = write_integer(at, op->flags | more_flags, 1);
     at = write_integer(at, op->key_count, 1);
     at = write_number(at, (uint64_t)op->lease_ms);
-    at = write_number(at, op->place);
+    at = write_number(at, (uint64_t)op->place_ms);
     at = write_number(at, op->stamp);
     put_in_run(out, run, bytes, (size_t)(at - bytes));
     g_string_append_len(out, op->data + op->key_length + op->second_key_length,
@@ -338,7 +339,7 @@ static bool read_result(const redisReply *reply, lk_wire_result_t *result)
     result->code = take_integer(&cursor, 1);
     result->ticket = take_number(&cursor);
     result->wait_ms = (int64_t)take_number(&cursor);
-    result->number = take_number(&cursor);
+    result->sweeps = take_number(&cursor);
     result->text = take_text(&cursor, 4);
     return !cursor.broken && result->code <= LK_CODE_FAULT;
 }
@@ -349,7 +350,7 @@ static bool is_count_up_to(const redisReply *reply, size_t most)
 }
 
 bool lk_wire_reply(const redisReply *reply, size_t count, lk_wire_result_t *results,
-                   uint64_t *stamp, lk_cursor_t *notices)
+                   lk_wire_news_t *news)
 {
     const bool is_array = reply->type == REDIS_REPLY_ARRAY;
     const size_t length = is_array ? reply->elements : 1;
@@ -363,12 +364,14 @@ bool lk_wire_reply(const redisReply *reply, size_t count, lk_wire_result_t *resu
         for (long long repeats = reply->element[used++]->integer; repeats > 0; repeats--, i++)
             results[i] = results[i - 1];
     }
-    *notices = (lk_cursor_t){"", 0, false};
-    if (used < length) {
-        *notices = cursor_on(reply->element[used++]);
-        *stamp = take_number(notices);
-    }
-    return used == length && *stamp != 0;
+    *news = (lk_wire_news_t){.notices.at = ""};
+    if (used == length)
+        return true;
+    news->notices = cursor_on(reply->element[used++]);
+    news->stamp = take_number(&news->notices);
+    news->incarnation = take_number(&news->notices);
+    news->other_grace_ms = (int64_t)take_number(&news->notices);
+    return used == length && news->stamp != 0 && !news->notices.broken;
 }
 
 /* Gives the answer zeroed storage, and returns the start of it. */
@@ -437,18 +440,19 @@ static bool read_claim(lk_cursor_t bytes, uint64_t now_us, char **room, lk_claim
     return read_body(take_text(&bytes, 2), room, claim);
 }
 
-static bool read_inspection(const lk_wire_result_t *result, lk_answer_t *answer)
+static bool read_inspection(lk_cursor_t text, lk_answer_t *answer)
 {
-    lk_cursor_t text = result->text;
+    const uint64_t now_us = take_number(&text);
+    const uint64_t resume_after = take_number(&text);
     const size_t count = count_texts(text);
     char *room = new_storage(answer, count * (sizeof(lk_claim_info_t) + 16) + 2 * text.left);
     lk_claim_info_t *claims = answer->storage;
     room += count * sizeof *claims;
-    answer->inspect = (lk_inspect_answer_t){claims, count, result->number};
+    answer->inspect = (lk_inspect_answer_t){claims, count, resume_after};
     for (size_t i = 0; i < count; i++)
-        if (!read_claim(take_text(&text, 4), result->ticket, &room, &claims[i]))
+        if (!read_claim(take_text(&text, 4), now_us, &room, &claims[i]))
             return false;
-    return text.left == 0;
+    return text.left == 0 && !text.broken;
 }
 
 /* Leaves out the keys that no lock could have. */
@@ -474,15 +478,14 @@ static bool read_page(lk_cursor_t text, size_t prefix_length, lk_answer_t *answe
     return text.left == 0;
 }
 
-static bool read_info(const lk_wire_result_t *result, lk_answer_t *answer)
+static bool read_info(lk_cursor_t text, lk_answer_t *answer)
 {
-    lk_cursor_t text = result->text;
+    answer->info.sharded = take_integer(&text, 1) != 0;
     char *room = new_storage(answer, text.left + 4);
     answer->info.patterns = keep_text(&room, take_text(&text, 4), SIZE_MAX);
     answer->info.channel_commands = keep_text(&room, take_text(&text, 4), SIZE_MAX);
     answer->info.key_commands = keep_text(&room, take_text(&text, 4), SIZE_MAX);
     answer->info.lacking = keep_text(&room, take_text(&text, 4), SIZE_MAX);
-    answer->info.sharded = result->number != 0;
     return !text.broken;
 }
 
@@ -501,45 +504,42 @@ static void read_guarded_reply(lk_cursor_t text, lk_answer_t *answer)
 
 bool lk_wire_answer(const lk_wire_result_t *result, size_t prefix_length, lk_answer_t *answer)
 {
+    lk_cursor_t text = result->text;
     answer->outcome = (lk_outcome_t)MIN(result->code, LK_FAILED);
     if (result->code == LK_CODE_DEADLOCK)
-        answer->deadlock.through_waiters = result->ticket == DEADLOCK_THROUGH_WAITERS;
-    if (answer->outcome == LK_FAILED)
+        answer->deadlock.through_waiters = take_integer(&text, 1) == LK_DEADLOCK_THROUGH_WAITERS;
+    if (answer->outcome != LK_FAILED)
+        answer->claim = (lk_claim_answer_t){result->ticket, result->wait_ms, result->sweeps};
+    if (answer->outcome != LK_DONE)
         return true;
     switch (answer->opcode) {
-    case LK_OP_ACQUIRE:
-    case LK_OP_RENEW:
-    case LK_OP_TRANSFER:
-    case LK_OP_SEAL:
-    case LK_OP_AWAIT:
-        answer->claim = (lk_claim_answer_t){result->ticket, result->wait_ms, result->number};
-        break;
     case LK_OP_GUARD:
-        read_guarded_reply(result->text, answer);
+        read_guarded_reply(text, answer);
         break;
     case LK_OP_HELLO:
-        answer->hello = (lk_hello_answer_t){.grace_left_ms = result->wait_ms};
+        answer->hello.grace_left_ms = (int64_t)take_number(&text);
+        answer->hello.deserted_ms = (int64_t)take_number(&text);
+        answer->hello.other_grace_ms = (int64_t)take_number(&text);
         break;
     case LK_OP_INFO:
-        return read_info(result, answer);
+        return read_info(text, answer);
     case LK_OP_INSPECT:
-        return read_inspection(result, answer);
+        return read_inspection(text, answer);
     case LK_OP_SCAN:
-        return read_page(result->text, prefix_length, answer);
+        return read_page(text, prefix_length, answer);
     case LK_OP_FORCE:
     case LK_OP_SWEEP:
-        answer->removal = (lk_removal_answer_t){result->number, result->ticket != 0};
+        answer->removal.removed = take_number(&text);
+        answer->removal.more = answer->opcode == LK_OP_SWEEP && take_integer(&text, 1) != 0;
         break;
     case LK_OP_COUNT:
-        answer->count = (lk_count_answer_t){result->ticket, (unsigned)result->number};
+        answer->count.round = take_number(&text);
+        answer->count.remaining = (unsigned)take_number(&text);
         break;
-    case LK_OP_DISCOVER:
-    case LK_OP_PING:
-    case LK_OP_RELEASE:
-    case LK_OP_ARM:
+    default: /* it has no results of its own */
         break;
     }
-    return true;
+    return !text.broken;
 }
 
 bool lk_wire_own_head(const lk_wire_result_t *result, uint64_t *serial, uint64_t *ticket)

@@ -16,32 +16,31 @@ void lk_wire_put_id(GString *out, const char *client, uint64_t serial);
 /* Appends a glob that matches just `text`. */
 void lk_wire_put_literal_glob(GString *out, const char *text);
 
+/* formats/common/header.lua says what each field is for. */
 typedef struct lk_fcall_header {
+    int64_t database;
+    int64_t grace_ms;
     const char *client_id;
     uint64_t generation;
     uint64_t highest_ticket;
-    int64_t grace_ms;
-    int64_t watchdog_ms;
-    uint64_t stamp; /* that the server is known to have, or 0 */
+    uint64_t known_stamp;
+    int64_t longest_grace_ms;
+    int64_t idle_ms;
     bool keeps_ttl;
+    bool sharded;
+    bool elected;
     const GString *wake_prefix;
     size_t op_count;
 } lk_fcall_header_t;
 
 void lk_wire_put_header(GString *out, const lk_fcall_header_t *header);
 
-/* Where the Lua's handlers find what is not among an operation's operands. */
-typedef struct lk_wire_terms {
-    unsigned flags;
-    uint64_t place;
-} lk_wire_terms_t;
-
-/* Appends what is an operation's own: its ticket, body and extra. */
-lk_wire_terms_t lk_wire_put_operands(GString *out, const lk_op_t *op, const char *prefix);
+/* Appends what is an operation's own: its ticket, body and arguments. Returns its flags. */
+unsigned lk_wire_put_operands(GString *out, const lk_op_t *op, const char *prefix);
 
 /* Neighbours that differ only in their operands go as one run. `*run` is the packer's note of where
  * the last one begins, and is 0 for a call's first operation. */
-void lk_wire_put_op(GString *out, size_t *run, const lk_redis_op_t *op, lk_time_t now);
+void lk_wire_put_op(GString *out, size_t *run, const lk_redis_op_t *op, unsigned more_flags);
 
 /* Bytes that a server sent. Reading past the end, or a number out of range, sets `broken`, and
  * everything read from then on is 0 or empty. */
@@ -51,30 +50,26 @@ typedef struct lk_cursor {
     bool broken;
 } lk_cursor_t;
 
-/* What the Lua answers: an lk_outcome_t below LK_FAILED, or one of these. */
-typedef enum lk_code {
-    LK_CODE_LATER = 4, /* it did not run; ask again after `wait_ms` */
-    LK_CODE_MISMATCH = 5,
-    LK_CODE_DEADLOCK = 6,
-    LK_CODE_INVALID = 7,
-    LK_CODE_LOST = 8,
-    LK_CODE_DENIED = 9,
-    LK_CODE_FAULT = 10 /* the text is an error of Redis's */
-} lk_code_t;
-
 /* What a handler returned, which lk_wire_answer() makes sense of. */
 typedef struct lk_wire_result {
     uint32_t code;
     uint64_t ticket;
     int64_t wait_ms;
-    uint64_t number;
+    uint64_t sweeps;
     lk_cursor_t text;
 } lk_wire_result_t;
 
-/* Reads the reply to a call of `count` operations. `*stamp` changes if the server has another, and
- * `notices` gets any that came along. False if the reply is malformed. */
+/* What a reply may say besides its answers. */
+typedef struct lk_wire_news {
+    uint64_t stamp; /* 0 if there is no news */
+    uint64_t incarnation;
+    int64_t other_grace_ms; /* of another client, or else this one's */
+    lk_cursor_t notices;
+} lk_wire_news_t;
+
+/* Reads the reply to a call of `count` operations. False if it is malformed. */
 bool lk_wire_reply(const struct redisReply *reply, size_t count, lk_wire_result_t *results,
-                   uint64_t *stamp, lk_cursor_t *notices);
+                   lk_wire_news_t *news);
 
 /* Fills in the outcome and the union of an answer that has its opcode and is otherwise zeroed.
  * False if the result's text is malformed. Either way the answer has to be cleared. */

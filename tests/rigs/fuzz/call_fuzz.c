@@ -39,13 +39,12 @@ static void read_answer(const lk_wire_result_t *result, lk_opcode_t opcode)
     lk_answer_clear(&answer);
 }
 
-static void read_reply(const redisReply *reply, size_t count, uint64_t stamp)
+static void read_reply(const redisReply *reply, size_t count)
 {
     g_autofree lk_wire_result_t *results = g_new(lk_wire_result_t, count);
-    lk_cursor_t notices;
-    if (!lk_wire_reply(reply, count, results, &stamp, &notices))
+    lk_wire_news_t news;
+    if (!lk_wire_reply(reply, count, results, &news))
         return;
-    g_assert(stamp != 0);
     for (size_t i = 0; i < count; i++) {
         g_assert(results[i].code <= LK_CODE_FAULT && results[i].ticket <= LK_TICKET_MAX);
         g_assert(results[i].wait_ms >= 0);
@@ -53,7 +52,7 @@ static void read_reply(const redisReply *reply, size_t count, uint64_t stamp)
         for (lk_opcode_t opcode = LK_OP_HELLO; opcode <= LK_OP_SEAL; opcode++)
             read_answer(&results[i], opcode);
     }
-    read_notices(notices);
+    read_notices(news.notices);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -65,10 +64,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     lk_error_t error;
     redisReply *reply = NULL;
     if (lk_reader_take(&reader, &at, at + size, &reply, &error) == LK_OK && reply != NULL) {
-        for (size_t count = 1; count <= OPS_MAX; count++) {
-            read_reply(reply, count, 0);
-            read_reply(reply, count, 1);
-        }
+        for (size_t count = 1; count <= OPS_MAX; count++)
+            read_reply(reply, count);
         lk_reader_free_reply(reply);
     }
     lk_reader_reset(&reader);

@@ -26,7 +26,7 @@ static bool order_server(const char *verb, test_server_t *server, int value)
     else if (g_str_equal(verb, "restart"))
         test_server_restart(server, value ? TEST_RESTART_WITH_DATA : TEST_RESTART_EMPTY);
     else if (g_str_equal(verb, "shift"))
-        test_server_shift_clock(server, value);
+        test_server_shift_clock(server, value * 1000);
     else
         return false;
     return true;

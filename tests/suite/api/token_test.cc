@@ -39,7 +39,7 @@ TEST_F(Token, RisesWhenTheServersClockStepsBack)
 {
     test_server_restart_with_own_clock(server);
     uint64_t before = next_token(lock);
-    test_server_shift_clock(server, -3600);
+    test_server_shift_clock(server, -3600000);
     Client newcomer(url());
     uint64_t after = next_token(Lock(newcomer, "stock"));
     EXPECT_GT(after, before);

@@ -225,7 +225,7 @@ TEST_F(Cli, DoctorExplainsAServerThatConnectingRefuses)
 TEST_F(Cli, DoctorWarnsOfLatencyClockAndChannels)
 {
     test_server_restart_with_own_clock(server);
-    test_server_shift_clock(server, 90);
+    test_server_shift_clock(server, 90000);
     server.command("ACL SETUSER app on >pw ~* +@all resetchannels");
     const Proxy proxy(server.port());
     test_proxy_delay(proxy, TEST_REPLIES, 30);

@@ -35,7 +35,7 @@ struct Op {
 struct Answer {
     uint32_t code;
     uint64_t ticket;
-    uint64_t number;
+    uint64_t removed;
     uint64_t stamp;
 };
 
@@ -45,7 +45,7 @@ struct Calls : testing::Test {
         load();
     }
 
-    // As after a restart, the library begins a new life.
+    // As after a restart, the library begins a new incarnation.
     void load(const lk_format_t &format = lk_native_format)
     {
         library.reset(lk_library_new(&format, kind.rule != nullptr ? &kind : nullptr));
@@ -56,21 +56,21 @@ struct Calls : testing::Test {
     {
         load();
         grace_ms = hour_ms;
+        run({LK_OP_SWEEP}); // to learn the stamp
     }
 
     lk_op_t typed(const Op &wanted) const
     {
-        const bool holding = (wanted.flags & LK_OP_HOLDING) != 0;
+        const bool holding = (wanted.flags & LK_FLAG_HOLDING) != 0;
         lk_op_t op = {};
         op.opcode = wanted.kind;
         op.subject = {&kind, wanted.name, "", capacity, 0, 0, wanted.mode};
         op.claimant = {&identity, wanted.serial, 1, 0, nullptr, nullptr, 0};
-        op.repeats = (wanted.flags & LK_OP_RESENT) != 0;
-        op.doubt_at = (wanted.flags & LK_OP_IN_DOUBT) != 0 ? 1 : 0;
+        op.repeats = (wanted.flags & LK_FLAG_RESENT) != 0;
         op.stamp = wanted.stamp;
         op.lease_ms = op.place_ms = lease_ms;
         if (op.opcode == LK_OP_ACQUIRE) {
-            op.acquire = {(wanted.flags & LK_OP_TRY) != 0, wanted.ticket, nullptr, 0};
+            op.acquire = {(wanted.flags & LK_FLAG_TRY) != 0, wanted.ticket, nullptr, 0};
         } else if (op.opcode == LK_OP_RENEW) {
             op.renew = {wanted.ticket, holding};
         } else if (op.opcode == LK_OP_RELEASE) {
@@ -80,6 +80,9 @@ struct Calls : testing::Test {
             g_strlcpy(op.transfer.from.client, identity.id, sizeof identity.id);
         } else if (op.opcode == LK_OP_SEAL) {
             op.seal = {wanted.ticket, holding};
+        } else if (op.opcode == LK_OP_GUARD) {
+            static const char *const command[] = {"INCR", "data"};
+            op.guard = {wanted.ticket, 1, 2, command, nullptr};
         } else if (op.opcode == LK_OP_FORCE) {
             op.force = {wanted.ticket};
         } else if (op.opcode == LK_OP_ARM) {
@@ -98,7 +101,7 @@ struct Calls : testing::Test {
         const lk_op_t op = typed(wanted);
         g_autoptr(GString) scratch = g_string_new("");
         lk_redis_op_t *packed = lk_redis_op_new(&op, &lk_native_format, &locus, scratch);
-        lk_wire_put_op(out, run, packed, 1);
+        lk_wire_put_op(out, run, packed, wanted.flags & (LK_FLAG_IN_DOUBT | LK_FLAG_WITNESSED));
         lk_redis_op_free(packed);
     }
 
@@ -110,6 +113,8 @@ struct Calls : testing::Test {
         lk_fcall_header_t header = {};
         header.client_id = identity.id;
         header.grace_ms = grace_ms;
+        header.known_stamp = known_stamp;
+        header.sharded = header.elected = sharded;
         header.keeps_ttl = keeps_ttl;
         header.wake_prefix = wake_prefix;
         header.op_count = ops.size();
@@ -126,13 +131,21 @@ struct Calls : testing::Test {
             freeReplyObject);
 
         std::vector<lk_wire_result_t> read(ops.size());
-        uint64_t stamp = 0;
-        lk_cursor_t notices;
+        lk_wire_news_t news;
         std::vector<Answer> answers;
-        if (lk_wire_reply(static_cast<redisReply *>(reply.get()), ops.size(), read.data(), &stamp,
-                          &notices))
-            for (size_t i = 0; i < ops.size(); i++)
-                answers.push_back({read[i].code, read[i].ticket, read[i].number, stamp});
+        if (!lk_wire_reply(static_cast<redisReply *>(reply.get()), ops.size(), read.data(), &news))
+            return answers;
+        known_stamp = news.stamp != 0 ? news.stamp : known_stamp;
+        for (size_t i = 0; i < ops.size(); i++) {
+            lk_answer_t answer = {};
+            answer.opcode = ops[i].kind;
+            EXPECT_TRUE(lk_wire_answer(&read[i], 0, &answer));
+            const bool removes = answer.opcode == LK_OP_FORCE || answer.opcode == LK_OP_SWEEP;
+            answers.push_back({read[i].code,
+                               answer.opcode == LK_OP_COUNT ? answer.count.round : read[i].ticket,
+                               removes ? answer.removal.removed : 0, known_stamp});
+            lk_answer_clear(&answer);
+        }
         return answers;
     }
 
@@ -141,9 +154,9 @@ struct Calls : testing::Test {
         return batch({op}).at(0);
     }
 
-    uint32_t put_back(uint64_t serial, Mode mode, uint64_t ticket) const
+    uint32_t restore(uint64_t serial, Mode mode, uint64_t ticket) const
     {
-        return run({LK_OP_RENEW, serial, mode, ticket, LK_OP_HOLDING, former_stamp}).code;
+        return run({LK_OP_RENEW, serial, mode, ticket, LK_FLAG_HOLDING, former_stamp}).code;
     }
 
     void add_readers() const
@@ -174,14 +187,16 @@ struct Calls : testing::Test {
     int64_t lease_ms = hour_ms;
     int64_t grace_ms = 0;
     bool keeps_ttl = false;
+    bool sharded = false;
+    mutable uint64_t known_stamp = 0;
     std::unique_ptr<lk_library_t, void (*)(void *)> library{nullptr, lk_library_free};
 };
 
 TEST_F(Calls, ALateRenewalDoesNotUndoADowngrade)
 {
     const uint64_t ticket = run({LK_OP_ACQUIRE, 1, WRITE}).ticket;
-    EXPECT_EQ(run({LK_OP_RENEW, 1, READ, ticket, LK_OP_HOLDING}).code, LK_DONE);
-    EXPECT_EQ(run({LK_OP_RENEW, 1, WRITE, ticket, LK_OP_HOLDING}).code, LK_DONE);
+    EXPECT_EQ(run({LK_OP_RENEW, 1, READ, ticket, LK_FLAG_HOLDING}).code, LK_DONE);
+    EXPECT_EQ(run({LK_OP_RENEW, 1, WRITE, ticket, LK_FLAG_HOLDING}).code, LK_DONE);
     EXPECT_EQ(run({LK_OP_ACQUIRE, 2, READ}).code, LK_DONE);
 }
 
@@ -189,8 +204,8 @@ TEST_F(Calls, ARenewalUnderAnotherTicketDoesNotKeepTheFirstClaim)
 {
     const uint64_t ticket = run({LK_OP_ACQUIRE, 1}).ticket;
     for (const uint64_t other : {ticket - 1, ticket + 1})
-        EXPECT_EQ(run({LK_OP_RENEW, 1, WRITE, other, LK_OP_HOLDING}).code, LK_MISSING);
-    EXPECT_EQ(run({LK_OP_RENEW, 1, WRITE, ticket, LK_OP_HOLDING}).code, LK_DONE);
+        EXPECT_EQ(run({LK_OP_RENEW, 1, WRITE, other, LK_FLAG_HOLDING}).code, LK_MISSING);
+    EXPECT_EQ(run({LK_OP_RENEW, 1, WRITE, ticket, LK_FLAG_HOLDING}).code, LK_DONE);
 }
 
 TEST_F(Calls, ATransferCarriesADowngradeThatNeverArrived)
@@ -204,8 +219,8 @@ TEST_F(Calls, ATransferCarriesADowngradeThatNeverArrived)
 TEST_F(Calls, AReleaseMayShareACallWithARefusedTry)
 {
     const uint64_t ticket = run({LK_OP_ACQUIRE, 1}).ticket;
-    const auto answers = batch({{LK_OP_ACQUIRE, 2, WRITE, 0, LK_OP_TRY},
-                                {LK_OP_RELEASE, 1, WRITE, ticket, LK_OP_HOLDING}});
+    const auto answers = batch({{LK_OP_ACQUIRE, 2, WRITE, 0, LK_FLAG_TRY},
+                                {LK_OP_RELEASE, 1, WRITE, ticket, LK_FLAG_HOLDING}});
     EXPECT_EQ(answers.at(0).code, LK_BUSY);
     EXPECT_EQ(answers.at(1).code, LK_DONE);
     EXPECT_EQ(server.integer("DBSIZE"), 0);
@@ -229,15 +244,16 @@ TEST_F(Calls, ARunOfReleasesFreesOnlyItsOwnClaimsAndServesTheirWaiters)
 {
     for (const bool stranger_first : {true, false}) {
         server.command("FLUSHALL");
+        load();
         const uint64_t ticket = batch({{LK_OP_ACQUIRE, 1, WRITE, 0, 0, 0, 0, "own"},
                                        {LK_OP_ACQUIRE, 2, WRITE, 0, 0, 0, 0, "other"},
                                        {LK_OP_ACQUIRE, 3},
                                        {LK_OP_ACQUIRE, 4}})
                                     .at(0)
                                     .ticket;
-        const Op stranger = {LK_OP_RELEASE, 9, WRITE, ticket, LK_OP_HOLDING, 0, 0, "other"};
-        const Op awaited = {LK_OP_RELEASE, 3, WRITE, ticket, LK_OP_HOLDING};
-        const auto answers = batch({{LK_OP_RELEASE, 1, WRITE, ticket, LK_OP_HOLDING, 0, 0, "own"},
+        const Op stranger = {LK_OP_RELEASE, 9, WRITE, ticket, LK_FLAG_HOLDING, 0, 0, "other"};
+        const Op awaited = {LK_OP_RELEASE, 3, WRITE, ticket, LK_FLAG_HOLDING};
+        const auto answers = batch({{LK_OP_RELEASE, 1, WRITE, ticket, LK_FLAG_HOLDING, 0, 0, "own"},
                                     stranger_first ? stranger : awaited,
                                     stranger_first ? awaited : stranger});
         for (size_t i = 0; i < 3; i++)
@@ -247,22 +263,97 @@ TEST_F(Calls, ARunOfReleasesFreesOnlyItsOwnClaimsAndServesTheirWaiters)
     }
 }
 
-TEST_F(Calls, AHolderInDoubtGivesWayToASuccessorThatCameBackAndLeft)
+constexpr unsigned in_doubt = LK_FLAG_HOLDING | LK_FLAG_IN_DOUBT;
+constexpr unsigned witnessed = in_doubt | LK_FLAG_WITNESSED;
+
+TEST_F(Calls, AHolderInDoubtRestoresOnlyIfItWitnessedTheOutageAndThenAwaitsTheGrace)
 {
     begin_grace();
-    ASSERT_EQ(put_back(2, READ, 20), LK_DONE);
-    ASSERT_EQ(run({LK_OP_RELEASE, 2, READ, 20, LK_OP_HOLDING}).code, LK_DONE);
-    const unsigned in_doubt = LK_OP_HOLDING | LK_OP_IN_DOUBT;
     EXPECT_EQ(run({LK_OP_RENEW, 1, WRITE, 10, in_doubt, former_stamp}).code, LK_MISSING);
-    EXPECT_EQ(run({LK_OP_RENEW, 3, READ, 11, in_doubt, former_stamp}).code, LK_CODE_LATER);
+    EXPECT_EQ(run({LK_OP_RENEW, 1, WRITE, 10, witnessed, former_stamp}).code, LK_CODE_LATER);
     EXPECT_EQ(queue(server), "D");
+}
+
+TEST_F(Calls, AHolderInDoubtGivesWayToASuccessorAndToAnyoneConfirmed)
+{
+    begin_grace();
+    ASSERT_EQ(run({LK_OP_RENEW, 1, WRITE, 10, witnessed, former_stamp}).code, LK_CODE_LATER);
+    EXPECT_EQ(restore(2, READ, 20), LK_DONE);
+    EXPECT_EQ(run({LK_OP_RENEW, 1, WRITE, 10, witnessed, former_stamp}).code, LK_MISSING);
+    EXPECT_EQ(run({LK_OP_RENEW, 3, WRITE, 30, witnessed, former_stamp}).code, LK_MISSING);
+    EXPECT_EQ(queue(server), "P");
+}
+
+TEST_F(Calls, ARenewalFromBeforeThisGraceRestoresNothing)
+{
+    begin_grace();
+    known_stamp = former_stamp;
+    EXPECT_EQ(restore(1, WRITE, 10), LK_CODE_LATER);
+    EXPECT_EQ(server.integer("DBSIZE"), 0);
+}
+
+TEST_F(Calls, ARenewalThatItsReleaseOrAForceOvertookRestoresNothing)
+{
+    begin_grace();
+    ASSERT_EQ(run({LK_OP_RELEASE, 1, WRITE, 10, LK_FLAG_HOLDING, former_stamp}).code, LK_DONE);
+    EXPECT_EQ(restore(1, WRITE, 10), LK_MISSING);
+    ASSERT_EQ(restore(2, WRITE, 20), LK_DONE);
+    ASSERT_EQ(run({LK_OP_FORCE, 0, WRITE, 20}).removed, 1U);
+    EXPECT_EQ(restore(2, WRITE, 20), LK_MISSING);
+    EXPECT_EQ(server.integer("DBSIZE"), 0);
+}
+
+TEST_F(Calls, ARestoreRemovesWhatOldDataShowsInItsWay)
+{
+    const uint64_t ticket = run({LK_OP_ACQUIRE, 1}).ticket;
+    ASSERT_EQ(run({LK_OP_ACQUIRE, 2}).code, LK_QUEUED);
+    begin_grace();
+    EXPECT_EQ(restore(3, WRITE, ticket + 60000000), LK_DONE);
+    EXPECT_EQ(queue(server), "P");
+}
+
+TEST_F(Calls, AHolderInDoubtWritesNothingUnderGuardUntilConfirmed)
+{
+    const uint64_t ticket = run({LK_OP_ACQUIRE, 1}).ticket;
+    begin_grace();
+    EXPECT_EQ(run({LK_OP_GUARD, 1, WRITE, ticket, in_doubt, former_stamp}).code, LK_CODE_LATER);
+    EXPECT_EQ(server.integer("EXISTS data"), 0);
+    EXPECT_EQ(run({LK_OP_GUARD, 1, WRITE, ticket, 0, former_stamp}).code, LK_DONE);
+    EXPECT_EQ(server.integer("EXISTS data"), 1);
+}
+
+TEST_F(Calls, OldClaimsThatFillASemaphoreKeepAHolderInDoubtWaiting)
+{
+    capacity = 2;
+    const uint64_t first = run({LK_OP_ACQUIRE, 1, READ}).ticket;
+    const uint64_t second = run({LK_OP_ACQUIRE, 2, READ}).ticket;
+    begin_grace();
+    ASSERT_EQ(restore(3, READ, second + 1), LK_DONE);
+    grace_ms = 0;
+    load();
+    EXPECT_EQ(run({LK_OP_RENEW, 1, READ, first, in_doubt, former_stamp}).code, LK_CODE_LATER);
+    EXPECT_EQ(run({LK_OP_RENEW, 2, READ, second}).code, LK_CODE_LATER);
+    ASSERT_EQ(run({LK_OP_RELEASE, 2, READ, second, LK_FLAG_HOLDING}).code, LK_DONE);
+    EXPECT_EQ(run({LK_OP_RENEW, 1, READ, first, in_doubt, former_stamp}).code, LK_DONE);
+}
+
+TEST_F(Calls, LookingAndARefusedTryWriteNothing)
+{
+    kind.conflicts[READ] |= 1 << READ;
+    for (uint64_t serial = 1; serial <= 3; serial++) {
+        run({LK_OP_ACQUIRE, serial, READ});
+        const int64_t changes = server.info("rdb_changes_since_last_save");
+        EXPECT_EQ(run({LK_OP_INSPECT}).code, LK_DONE);
+        EXPECT_EQ(run({LK_OP_ACQUIRE, 9, READ, 0, LK_FLAG_TRY}).code, LK_BUSY);
+        EXPECT_EQ(server.info("rdb_changes_since_last_save"), changes);
+    }
 }
 
 TEST_F(Calls, OfTwoSureHoldersThatClashTheSecondToComeBackIsLost)
 {
     begin_grace();
-    EXPECT_EQ(put_back(1, WRITE, 10), LK_DONE);
-    EXPECT_EQ(put_back(2, READ, 20), LK_MISSING);
+    EXPECT_EQ(restore(1, WRITE, 10), LK_DONE);
+    EXPECT_EQ(restore(2, READ, 20), LK_MISSING);
     EXPECT_EQ(queue(server), "P");
 }
 
@@ -270,8 +361,8 @@ TEST_F(Calls, ForeignDataInARunOfReleasesFailsOnlyItsOwn)
 {
     const uint64_t ticket = run({LK_OP_ACQUIRE, 1}).ticket;
     server.command("SET latchkey:other data");
-    const auto answers = batch({{LK_OP_RELEASE, 1, WRITE, ticket, LK_OP_HOLDING},
-                                {LK_OP_RELEASE, 2, WRITE, ticket, LK_OP_HOLDING, 0, 0, "other"}});
+    const auto answers = batch({{LK_OP_RELEASE, 1, WRITE, ticket, LK_FLAG_HOLDING},
+                                {LK_OP_RELEASE, 2, WRITE, ticket, LK_FLAG_HOLDING, 0, 0, "other"}});
     EXPECT_EQ(answers.at(0).code, LK_DONE);
     EXPECT_EQ(answers.at(1).code, LK_CODE_FAULT);
     EXPECT_EQ(server.command("GET latchkey:other"), "data");
@@ -281,8 +372,8 @@ TEST_F(Calls, ForeignDataInARunOfReleasesFailsOnlyItsOwn)
 TEST_F(Calls, ResentAcquiresInOneCallEachFindTheirClaim)
 {
     const auto first = batch({{LK_OP_ACQUIRE, 1}, {LK_OP_ACQUIRE, 2}});
-    const auto again = batch(
-        {{LK_OP_ACQUIRE, 1, WRITE, 0, LK_OP_RESENT}, {LK_OP_ACQUIRE, 2, WRITE, 0, LK_OP_RESENT}});
+    const auto again = batch({{LK_OP_ACQUIRE, 1, WRITE, 0, LK_FLAG_RESENT},
+                              {LK_OP_ACQUIRE, 2, WRITE, 0, LK_FLAG_RESENT}});
     EXPECT_EQ(again.at(0).ticket, first.at(0).ticket);
     EXPECT_EQ(again.at(1).ticket, first.at(1).ticket);
     EXPECT_EQ(queue(server), "HW");
@@ -291,7 +382,7 @@ TEST_F(Calls, ResentAcquiresInOneCallEachFindTheirClaim)
 TEST_F(Calls, ForcingATicketThatHasGoneRemovesNothing)
 {
     const uint64_t ticket = run({LK_OP_ACQUIRE, 1}).ticket;
-    EXPECT_EQ(run({LK_OP_FORCE, 0, WRITE, ticket - 1}).number, 0U);
+    EXPECT_EQ(run({LK_OP_FORCE, 0, WRITE, ticket - 1}).removed, 0U);
     EXPECT_EQ(queue(server), "H");
 }
 
@@ -307,7 +398,7 @@ TEST_F(Calls, DeadClaimsOfAnotherTypeAreNoMismatch)
 TEST_F(Calls, AResentAcquireNeitherRevivesNorDoublesItsDeadClaim)
 {
     add_dead_readers();
-    const Op resent = {LK_OP_ACQUIRE, crowd, READ, 0, LK_OP_RESENT};
+    const Op resent = {LK_OP_ACQUIRE, crowd, READ, 0, LK_FLAG_RESENT};
     EXPECT_EQ(run(resent).code, LK_CODE_LATER);
     EXPECT_EQ(run(resent).code, LK_DONE);
     EXPECT_EQ(queue(server), "H");
@@ -318,7 +409,7 @@ TEST_F(Calls, OneCallSweepsOnlyItsShare)
     add_dead_readers();
     const auto answers = batch({{LK_OP_SWEEP}, {LK_OP_SWEEP}});
     EXPECT_EQ(answers.at(1).code, LK_BUSY);
-    EXPECT_EQ(answers.at(0).number + run({LK_OP_SWEEP}).number, crowd);
+    EXPECT_EQ(answers.at(0).removed + run({LK_OP_SWEEP}).removed, crowd);
 }
 
 TEST_F(Calls, ARuleGrantsACrowdOverSeveralCalls)
@@ -327,7 +418,7 @@ TEST_F(Calls, ARuleGrantsACrowdOverSeveralCalls)
     load();
     const uint64_t ticket = run({LK_OP_ACQUIRE, crowd + 1}).ticket;
     add_readers();
-    run({LK_OP_RELEASE, crowd + 1, WRITE, ticket, LK_OP_HOLDING});
+    run({LK_OP_RELEASE, crowd + 1, WRITE, ticket, LK_FLAG_HOLDING});
     EXPECT_EQ(queue(server), std::string(128, 'H') + std::string(crowd - 128, 'W'));
     run({LK_OP_SWEEP});
     run({LK_OP_SWEEP});
@@ -340,11 +431,11 @@ TEST_F(Calls, ForcingWhatHasGoneRemovesNothing)
         load(*format);
         const Answer answer = run({LK_OP_FORCE});
         EXPECT_EQ(answer.code, LK_DONE);
-        EXPECT_EQ(answer.number, 0U);
+        EXPECT_EQ(answer.removed, 0U);
     }
     ASSERT_EQ(run({LK_OP_ARM, 1}).code, LK_DONE);
     const uint64_t round = run({LK_OP_COUNT}).ticket;
-    EXPECT_EQ(run({LK_OP_FORCE, 0, WRITE, round - 1}).number, 0U);
+    EXPECT_EQ(run({LK_OP_FORCE, 0, WRITE, round - 1}).removed, 0U);
     EXPECT_EQ(run({LK_OP_COUNT}).ticket, round);
 }
 
@@ -361,11 +452,11 @@ TEST_F(Calls, ArmingAgainKeepsTheRoundAndWritesForTheReplicas)
 TEST_F(Calls, ARefusedLastWriteFailsTheCallAndNotTheNext)
 {
     const uint64_t ticket = run({LK_OP_ACQUIRE, 1}).ticket;
-    const Op release = {LK_OP_RELEASE, 1, WRITE, ticket, LK_OP_HOLDING};
+    const Op release = {LK_OP_RELEASE, 1, WRITE, ticket, LK_FLAG_HOLDING};
     ASSERT_EQ(run({LK_OP_ACQUIRE, 2}).code, LK_QUEUED);
     lease_ms *= 2;
     server.command("ACL SETUSER default -persist");
-    EXPECT_TRUE(batch({{LK_OP_RENEW, 1, WRITE, ticket, LK_OP_HOLDING}}).empty());
+    EXPECT_TRUE(batch({{LK_OP_RENEW, 1, WRITE, ticket, LK_FLAG_HOLDING}}).empty());
     server.command("ACL SETUSER default +persist");
     EXPECT_EQ(run(release).code, LK_DONE);
     EXPECT_EQ(queue(server), "H");
@@ -375,11 +466,11 @@ TEST_F(Calls, ClaimsComeBackInAnyOrderAsFarAsTheyFit)
 {
     capacity = 2;
     begin_grace();
-    EXPECT_EQ(put_back(1, READ, 30), LK_DONE);
-    EXPECT_EQ(put_back(2, READ, 10), LK_DONE);
-    EXPECT_EQ(put_back(3, READ, 20), LK_MISSING);
-    EXPECT_EQ(run({LK_OP_RENEW, 1, READ, 30, LK_OP_HOLDING}).code, LK_DONE);
-    EXPECT_EQ(run({LK_OP_RENEW, 2, READ, 10, LK_OP_HOLDING}).code, LK_DONE);
+    EXPECT_EQ(restore(1, READ, 30), LK_DONE);
+    EXPECT_EQ(restore(2, READ, 10), LK_DONE);
+    EXPECT_EQ(restore(3, READ, 20), LK_MISSING);
+    EXPECT_EQ(run({LK_OP_RENEW, 1, READ, 30, LK_FLAG_HOLDING}).code, LK_DONE);
+    EXPECT_EQ(run({LK_OP_RENEW, 2, READ, 10, LK_FLAG_HOLDING}).code, LK_DONE);
     EXPECT_EQ(queue(server), "PP");
 }
 
@@ -387,7 +478,7 @@ TEST_F(Calls, AClaimThatWasHandedOverDoesNotComeBackToItsFormerHolder)
 {
     begin_grace();
     EXPECT_EQ(run({LK_OP_TRANSFER, 2, WRITE, 10, 0, former_stamp, 1}).code, LK_DONE);
-    EXPECT_EQ(put_back(1, WRITE, 10), LK_MISSING);
+    EXPECT_EQ(restore(1, WRITE, 10), LK_MISSING);
     EXPECT_EQ(run({LK_OP_TRANSFER, 3, WRITE, 10, 0, 0, 2}).code, LK_CODE_LATER);
 }
 
@@ -396,13 +487,14 @@ TEST_F(Calls, AReleaseInTheGraceGrantsNothingUntilItIsOver)
     const uint64_t ticket = run({LK_OP_ACQUIRE, 1}).ticket;
     const uint64_t place = run({LK_OP_ACQUIRE, 2}).ticket;
     begin_grace();
-    EXPECT_EQ(run({LK_OP_RELEASE, 1, WRITE, ticket, LK_OP_HOLDING}).code, LK_DONE);
+    EXPECT_EQ(run({LK_OP_RELEASE, 1, WRITE, ticket, LK_FLAG_HOLDING}).code, LK_DONE);
     EXPECT_EQ(queue(server), "W");
     grace_ms = 0;
+    load();
     EXPECT_EQ(run({LK_OP_RENEW, 2, WRITE, place}).code, LK_DONE);
 }
 
-TEST_F(Calls, JoiningALineRemovesItsDeadLastWaiter)
+TEST_F(Calls, JoiningAPlainListRemovesItsDeadLastWaiter)
 {
     kind.conflicts[READ] |= 1 << READ;
     ASSERT_EQ(run({LK_OP_ACQUIRE, 1, READ}).code, LK_DONE);
@@ -431,6 +523,7 @@ TEST_F(Calls, SealingMakesNoClaimThatLacksAMajority)
 struct CallsInCluster : Port, Calls {
     CallsInCluster() : Calls(cluster_node_config(*this))
     {
+        sharded = true;
         server.command("CLUSTER ADDSLOTSRANGE 0 16383");
     }
 };
@@ -444,7 +537,7 @@ TEST_F(CallsInCluster, AReleaseTellsOfAMigration)
     ASSERT_TRUE(eventually([&] { return (grant = run({LK_OP_ACQUIRE, 1})).code == LK_DONE; }));
     ASSERT_EQ(server.command("MIGRATE 127.0.0.1 %d absent 0 1000", server.port()), "NOKEY");
     test_sleep_ms(110); // until the node is due to look again
-    const Answer release = run({LK_OP_RELEASE, 1, WRITE, grant.ticket, LK_OP_HOLDING});
+    const Answer release = run({LK_OP_RELEASE, 1, WRITE, grant.ticket, LK_FLAG_HOLDING});
     EXPECT_EQ(release.code, LK_DONE);
     EXPECT_NE(release.stamp, grant.stamp);
 }

@@ -221,7 +221,7 @@ TEST_F(RedissonFormat, ClockThatGoesBackMakesNobodyStandBackForLonger)
         const Stopwatch waited;
         Hold hold(lock);
         EXPECT_LT(waited.ms(), slack_ms);
-        test_server_shift_clock(server, int64_t{-3600} * hours);
+        test_server_shift_clock(server, int64_t{-3600000} * hours);
     }
 }
 

@@ -221,7 +221,7 @@ TEST_F(NativeQuorum, TokensRiseAcrossMajoritiesWhoseClocksAreHoursApart)
     const int hours[] = {5, -3, 0, -7, 1};
     for (int index : all) {
         test_server_restart_with_own_clock(servers[index]);
-        test_server_shift_clock(servers[index], int64_t{3600} * hours[index]);
+        test_server_shift_clock(servers[index], int64_t{3600000} * hours[index]);
     }
     const Indices cut_off[] = {{3, 4}, {0, 1}, {0, 2}, {2, 4}, {0, 4}, {1, 3}, {0, 3}};
     uint64_t last_token = 0;

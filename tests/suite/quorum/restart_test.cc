@@ -123,7 +123,7 @@ TEST_F(QuorumRestart, ACopyThatLandsAfterASuccessorDoesNotEndTheDoubt)
     restart_empty(servers[2]);
     Client direct(servers[2].url());
     Hold obstacle(Lock(direct, "stock"));
-    const char copying[] = {LK_OP_SEAL, LK_OP_HOLDING, 1, '\0'};
+    const char copying[] = {LK_OP_SEAL, LK_FLAG_PLANT, 1, '\0'};
     test_proxy_arm(proxy(2), TEST_HOLD_REQUEST, copying);
     test_proxy_refuse(proxy(2), false);
     ASSERT_TRUE(eventually([&] { return proxy(2).counts().faults == 1; }));

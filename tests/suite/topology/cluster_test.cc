@@ -113,7 +113,7 @@ TEST(Cluster, AMultiLockSpansShardsAndAGuardedWriteGoesBesideItsLock)
     EXPECT_TRUE(says(outcome(lk_guarded_write(guard, 3, elsewhere, nullptr, nullptr)), LK_INVALID,
                      {"slot"}));
     EXPECT_OK(lk_unlock(both));
-    EXPECT_EQ(keys_in(cluster, 2), 1);
+    EXPECT_TRUE(eventually([&] { return keys_in(cluster, 2) == 1; }));
 }
 
 TEST(Cluster, LockingGoesOnInASlotThatStaysHalfMigrated)

@@ -18,7 +18,7 @@ TEST(Restart, ConnectingWaitsOutTheGraceSoThatAFirstTryWorks)
     EXPECT_OK(client.cycle("a", 0));
 }
 
-TEST(Restart, HoldersPutTheirClaimsBackAndNobodyElseEnters)
+TEST(Restart, HoldersRestoreTheirClaimsAndNobodyElseEnters)
 {
     const Server server;
     const Client one(server.url(with_grace));
@@ -156,29 +156,147 @@ TEST(Restart, AHolderSoonFollowsItsKeyToTheNodeThatCouldRestart)
     EXPECT_OK(hold.check());
 }
 
-TEST(Restart, AHolderInDoubtGivesWayToASuccessorFromBetweenTwoRestarts)
+TEST(Restart, AHolderCutOffThroughTwoLearnsThatItMayHaveHadASuccessor)
 {
     const Server server;
-    const Proxy early_way(server.port());
-    const Proxy late_way(server.port());
-    const Client early(early_way.url(with_grace));
-    const Client late(late_way.url(with_grace));
-    const Hold first(early, "a");
-    test_proxy_refuse(early_way, true);
+    const Proxy way(server.port());
+    const Client cut_off(way.url(with_grace));
+    const Hold first(cut_off, "a");
+    test_proxy_refuse(way, true);
     test_server_restart(server, TEST_RESTART_EMPTY);
-    const Hold second(late, "a");
+    ASSERT_OK(Client(server.url(with_grace)).cycle("a"));
 
-    test_proxy_refuse(late_way, true);
     test_server_restart(server, TEST_RESTART_EMPTY);
-    test_proxy_refuse(early_way, false);
-    ASSERT_TRUE(eventually([&] { return Node(server).keys() == 1; }));
-    test_proxy_refuse(late_way, false);
-    EXPECT_TRUE(eventually([&] {
-        const lk_status_t status = first.check();
-        EXPECT_NE(status, LK_OK);
-        return status != LK_UNAVAILABLE;
-    }));
-    EXPECT_OK(second.check());
+    test_proxy_refuse(way, false);
+    EXPECT_STATUS(lk_hold_await(first.hold(), TEST_PATIENCE_MS), LK_LOST);
+}
+
+TEST(Restart, OlderDataThanBeforeGivesNoSecondHolder)
+{
+    const Server server;
+    const Proxy way(server.port());
+    const Client cut_off(way.url(with_grace));
+    const Client other(server.url(with_grace));
+    const Hold first(cut_off, "a");
+    server.command("SAVE");
+    const std::string disk = test_server_dir(server) + std::string("/dump.rdb");
+    const std::string spare = disk + ".spare";
+    ASSERT_EQ(rename(disk.c_str(), spare.c_str()), 0);
+    test_proxy_refuse(way, true);
+    test_server_restart(server, TEST_RESTART_WITH_DATA);
+    const Hold second(other, "a");
+
+    ASSERT_EQ(rename(spare.c_str(), disk.c_str()), 0);
+    test_server_restart(server, TEST_RESTART_WITH_DATA);
+    test_proxy_refuse(way, false);
+    EXPECT_STATUS(lk_hold_await(first.hold(), TEST_PATIENCE_MS), LK_LOST);
+    EXPECT_OK(lk_hold_await(second.hold(), TEST_PATIENCE_MS));
+}
+
+TEST(Restart, AReplicaThatCopiedTheEmptyPrimaryHasAGraceWhenPromoted)
+{
+    const Deployment set(replicated(1));
+    const Proxy way(set.server(0).port());
+    const Client cut_off(way.url(with_grace));
+    const Hold hold(cut_off, "a");
+    test_proxy_blackhole(way, TEST_BOTH);
+    test_server_restart(set.server(0), TEST_RESTART_EMPTY);
+    ASSERT_TRUE(eventually([&] { return set.server(1).keys() == 0; }));
+    ASSERT_TRUE(eventually([&] { return set.server(1).command("REPLICAOF NO ONE") == "OK"; }));
+
+    const Stopwatch promoted;
+    const Client other(set.server(1).url(with_grace));
+    const Hold usurper(other, "a");
+    EXPECT_STATUS(hold.check(), LK_UNAVAILABLE);
+    EXPECT_GE(promoted.ms(), grace_ms);
+}
+
+// A partial resynchronisation leaves the library its memory.
+TEST(Restart, APrimaryThatWasDemotedAndPromotedAgainHasAGrace)
+{
+    const Deployment set(replicated(1));
+    const Node first = set.server(0);
+    const std::string url = first.url(with_grace) + "&replica_acks=1";
+    ASSERT_OK(Client(url).cycle("a"));
+    const int64_t loads = first.calls("function|load");
+    for (int i = 0; i < 2; i++) {
+        test_deployment_fail_over(set, "");
+        test_deployment_settle(set);
+    }
+    ASSERT_EQ(set.primary().port(), first.port());
+    test_sleep_ms(110); // until the library is due to look again
+    const Stopwatch promoted;
+    EXPECT_OK(Client(url).cycle("a"));
+    EXPECT_GE(promoted.ms(), grace_ms);
+    EXPECT_EQ(first.calls("function|load"), loads);
+}
+
+TEST(Restart, HoldersOfOneNameInTwoDatabasesBothKeepTheirLocks)
+{
+    const Server server;
+    const Client one(server.url(with_grace));
+    const Client other(server.url(with_grace) + "&database=1");
+    const Hold first(one, "a");
+    const Hold second(other, "a");
+    test_server_kill(server);
+    ASSERT_TRUE(eventually([&] { return first.check() != LK_OK && second.check() != LK_OK; }));
+    test_server_restart(server, TEST_RESTART_EMPTY);
+    EXPECT_OK(lk_hold_await(first.hold(), TEST_PATIENCE_MS));
+    EXPECT_OK(lk_hold_await(second.hold(), TEST_PATIENCE_MS));
+}
+
+TEST(Restart, AClientWithoutAGraceCostsOthersNothingAndIsReported)
+{
+    const Server server;
+    const Proxy way(server.port());
+    std::atomic<int> reports{0};
+    const Client holder(way.url(with_grace));
+    lk_observe(
+        holder,
+        [](const lk_event_t *event, void *count) {
+            *static_cast<std::atomic<int> *>(count) += event->kind == LK_EVENT_GRACE_DIFFERS;
+        },
+        &reports);
+    const Hold hold(holder, "a");
+    const Client hasty(server.url());
+    ASSERT_OK(hasty.cycle("b"));
+    EXPECT_TRUE(eventually([&] { return reports > 0; }));
+
+    // One has never heard of the holder's grace, and the other asks for the holder's own lock.
+    test_proxy_refuse(way, true);
+    test_server_restart(server, TEST_RESTART_EMPTY);
+    EXPECT_OK(Client(server.url("prefix=other:")).cycle("a"));
+    const Waiter waiter(hasty, "a");
+    test_proxy_refuse(way, false);
+    ASSERT_TRUE(eventually([&] { return Node(server).claims("a") == 2; }));
+    EXPECT_OK(hold.check());
+    EXPECT_FALSE(waiter.done());
+}
+
+TEST(Restart, AClientWithALongGraceDoesNotHoldOthersUp)
+{
+    const Server server;
+    const Client patient(server.url("restart_grace_ms=600000&lazy_connect=true"));
+    const Waiter waiter(patient, "a");
+    EXPECT_OK(Client(server.url(with_grace)).cycle("b"));
+    EXPECT_FALSE(waiter.done());
+}
+
+TEST(Restart, TheGraceDoesNotRunOutWhileAClusterOnlyServesReads)
+{
+    const Port bus;
+    const Server node(cluster_node_config(bus) + "\ncluster-allow-reads-when-down yes");
+    node.command("CLUSTER ADDSLOTSRANGE 0 16383");
+    ASSERT_TRUE(eventually([&] { return contains(node.command("CLUSTER INFO"), "state:ok"); }));
+    const Client client(node.url(with_grace));
+    const Hold hold(client, "a");
+    test_server_restart(node, TEST_RESTART_EMPTY);
+    node.command("CLUSTER DELSLOTS 0");
+    ASSERT_TRUE(eventually([&] { return hold.check() == LK_UNAVAILABLE; }));
+    test_sleep_ms(grace_ms);
+    node.command("CLUSTER ADDSLOTS 0");
+    EXPECT_OK(lk_hold_await(hold.hold(), TEST_PATIENCE_MS));
+    EXPECT_EQ(Node(node).claims("a"), 1);
 }
 
 TEST(Restart, AHolderInDoubtGivesWayToASuccessorThatIsOnlyInTheSnapshot)

@@ -1,104 +1,82 @@
 -- The entry point: unpacks a batch, runs each operation so that it succeeds or fails alone, and
--- packs the answers. store/redis/wire.c is the other side.
+-- packs the reply. redis/wire.c is the other side.
+--
+-- takes library: LIBRARY
+-- takes numbers: FLAG_RESENT
+-- takes common/builtins: bind_builtins protect pack unpack_from
+-- takes common/clock: read_clock
+-- takes common/callers: other_grace graces_version
+-- takes common/header: header read_header
+-- takes common/incarnation: incarnation begin_incarnation review_server
+-- takes common/format: handlers shortcuts format
+-- takes common/answer: done thrown
+-- gives: OPERATION
 
-local protect, try_call -- pcall and redis.pcall, which as globals are slow to reach
-local unfinished -- a call has begun and not ended
-local second_text, second_us
+-- The operation being served. Its handler says which of these it uses.
+--   opcode, flags
+--   ticket: the claim's, or for an acquire and a release that is not exact, a floor for it
+--   body: the claim's description (record.lua), or its id alone
+--   lease, place: milliseconds for a claim that is granted, and for one that waits
+--   stamp: under which the claim was last confirmed, or 0
+--   arguments: the rest, packed in a layout of the operation's own
+--   second_key: another key that it uses
+local op = {}
 
-local function read_clock()
-    local clock = try_call('TIME')
-    if clock.err then
-        return false
-    elseif clock[1] ~= second_text then
-        second_text, second_us = clock[1], clock[1] * 1000000
-    end
-    now_us = second_us + clock[2]
-    now = (now_us - now_us % 1000) / 1000
-    return true
-end
-
--- A string costs far more than a number, so the commonest answer is its ticket, counted
--- down from a base so that no ordinary integer reply can pass for a grant.
-local function pack_answer(ok, code, ticket, wait, reaps, text)
-    ticket = ticket or 0
-    if code == DONE and not wait and ticket < 2 ^ 52 then
-        return -1000000 - ticket
-    elseif not ok then
-        text = type(code) == 'table' and (code.text or code.err) or tostring(code)
-        code = type(code) == 'table' and code.code or FAULT
-    end
-    local head = pack('<BdddI4', code, ticket, wait or 0, reaps or 0, text and #text or 0)
-    return text and head .. text or head
-end
-
--- How many operations follow, and their kind, flags, number of keys, lease, place and stamp.
+-- Neighbours that are alike go as a run: how many, then the fields that they share.
 local RUN = '<HBBBddd'
+OPERATION = '<dHc0I4c0'
 local RUN_OF_ONE = RUN .. OPERATION
 
 local function serve_runs(keys, batch, at)
     local answers, answered, next_key = {}, 0, 1
     while at <= #batch do
-        local left, kind, flags, key_count, lease, place, stamp
-        left, kind, flags, key_count, lease, place, stamp, at = unpack_from(RUN, batch, at)
-        if left > 1 and shortcuts[kind] then
+        local left, key_count
+        left, op.opcode, op.flags, key_count, op.lease, op.place, op.stamp, at =
+            unpack_from(RUN, batch, at)
+        local shortcut, handler = shortcuts[op.opcode], handlers[op.opcode]
+        if left > 1 and shortcut then
             local ok, stop, after, ticket =
-                protect(shortcuts[kind], keys, next_key, next_key + left - 1, batch, at, lease)
+                protect(shortcut, keys, next_key, next_key + left - 1, batch, at, op.lease)
             if not ok then
-                flags = bit.bor(flags, RESENT)
+                op.flags = bit.bor(op.flags, FLAG_RESENT)
             elseif stop > next_key then
-                answers[answered + 1] = pack_answer(true, DONE, ticket)
-                answers[answered + 2] = stop - next_key - 1
+                answers[answered + 1], answers[answered + 2] = done(ticket), stop - next_key - 1
                 answered, left, next_key, at = answered + 2, left - (stop - next_key), stop, after
             end
         end
         for index = answered + 1, answered + left do
-            local ticket, body, extra
-            ticket, body, extra, at = unpack_from(OPERATION, batch, at)
-            answers[index] = pack_answer(protect(handlers[kind], keys[next_key], flags, ticket,
-                lease, place, body, extra, stamp, keys[next_key + 1]))
-            next_key = next_key + key_count
+            op.ticket, op.body, op.arguments, at = unpack_from(OPERATION, batch, at)
+            op.second_key = keys[next_key + 1]
+            local ok, answer = protect(handler, keys[next_key], op)
+            answers[index], next_key = ok and answer or thrown(answer), next_key + key_count
         end
         answered = answered + left
     end
     return answers
 end
 
+local unfinished -- a call has begun and not ended
+
 local function serve(keys, args)
-    if not call then
-        call, pack, unpack_from = redis.call, struct.pack, struct.unpack
-        protect, try_call = pcall, redis.pcall
-        band, find, sub, concat = bit.band, string.find, string.sub, table.concat
+    if not protect then
+        bind_builtins()
+    end
+    if not read_clock() then
+        return redis.error_reply('NOPERM the function needs TIME')
+    elseif not incarnation.id then
+        begin_incarnation()
     end
     local batch = args[1]
-    local generation, grace, watchdog, known_stamp, ttl, brief, count, at
-    sender, generation, highest_seen, grace, watchdog, known_stamp, ttl, brief, count, wake_prefix,
-    at = unpack_from('<c22dddddBBHHc0', batch)
-    keeps_ttl = ttl == 1
+    local count, at = read_header(batch)
+    local caller = header.caller
 
-    -- Releasing claims that were confirmed a moment ago needs no clock, once the grace is over,
-    -- unless the reply also has to vouch that no key has migrated.
-    timed = brief == 0 or grace > life.outlived_grace or life.sharded
-        or not format.releases_need_no_clock
-    if timed and not read_clock() then
-        return redis.error_reply('NOPERM the function needs TIME')
-    end
-
-    -- A client counts the connections that it abandons, so a request that arrives late on one of
-    -- them, after its retry, is turned away.
-    if generation < (recall(sender) or 0) then
+    -- A request can arrive on a connection that its client has abandoned, after the retry has.
+    if header.generation < caller.generation then
         return redis.error_reply('OUTDATED the client has abandoned a connection since')
-    elseif generation > 0 then
-        remember(sender, generation)
+    elseif not review_server(header) then
+        return redis.error_reply('CLUSTERDOWN this node takes no writes yet')
     end
-    if not life.stamp and #keys == 0 and cluster_is_down() then
-        return redis.error_reply('CLUSTERDOWN this node takes no keys yet')
-    end
-    if grace > life.outlived_grace or life.closed_for > 0 then
-        judge_grace(grace, watchdog)
-    end
-    if life.sharded and grace > 0 then
-        look_for_migration()
-    end
+    caller.generation = header.generation
 
     -- The last call may have been killed halfway, as when a rule never returned.
     if unfinished and format.recover then
@@ -110,19 +88,22 @@ local function serve(keys, args)
     if count > 1 then
         answers = serve_runs(keys, batch, at)
     else
-        local _, kind, flags, _, lease, place, stamp, ticket, body, extra =
+        local ok, _
+        _, op.opcode, op.flags, _, op.lease, op.place, op.stamp, op.ticket, op.body, op.arguments =
             unpack_from(RUN_OF_ONE, batch, at)
-        answer = pack_answer(protect(handlers[kind], keys[1], flags, ticket, lease, place, body,
-            extra, stamp, keys[2]))
+        op.second_key = keys[2]
+        ok, answer = protect(handlers[op.opcode], keys[1], op)
+        answer = ok and answer or thrown(answer)
     end
 
     -- The reply is the answers, in an array unless there is one alone, and then any news. A number
     -- from 0 up says how many more operations have the answer before it.
     local notices = format.finish and format.finish()
     unfinished = false
-    if notices or known_stamp ~= life.stamp then
-        answers = answers or { answer }
-        answers[#answers + 1] = pack('<d', life.stamp) .. (notices or '')
+    if notices or header.known_stamp ~= caller.stamp or caller.graces_version ~= graces_version then
+        answers, caller.graces_version = answers or { answer }, graces_version
+        answers[#answers + 1] = pack('<ddd', caller.stamp, incarnation.id, other_grace(caller))
+            .. (notices or '')
     end
     return answers or answer
 end

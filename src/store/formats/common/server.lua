@@ -1,12 +1,20 @@
 -- Operations on the server as a whole.
--- Shares no locals.
+--
+-- takes numbers: OP_HELLO OP_SCAN OP_INFO CODE_DENIED
+-- takes common/builtins: call try_call pack unpack_from find concat
+-- takes common/clock: now
+-- takes common/callers: other_grace
+-- takes common/header: header
+-- takes common/incarnation: grace_left
+-- takes common/format: handlers format
+-- takes common/answer: done_with refused
 
 local desertion, deserted_at
 
 -- How long this primary has been known to lack the replicas that it once had. A replica that came
 -- and went meanwhile shows in the count of syncs.
 local function deserted_for()
-    local info = redis.pcall('INFO', 'stats', 'replication')
+    local info = try_call('INFO', 'stats', 'replication')
     if type(info) ~= 'string' or not find(info, 'connected_slaves:0.*repl_backlog_active:1') then
         return 0
     end
@@ -25,38 +33,39 @@ local function may_run(...)
     return known and allowed
 end
 
--- Checks the user's rights now, because Redis does not undo a call that is denied halfway.
--- `extra` is a key that a lock could have; a ping sends none. The ticket is deserted_for().
-handlers[HELLO] = function(_, _, _, _, _, _, sample_key)
+-- Checks the user's rights now, because Redis does not undo a call that is denied halfway. The
+-- argument is a key that a lock could have, or nothing.
+handlers[OP_HELLO] = function(_, op)
+    local sample_key = op.arguments
     if sample_key ~= '' then
         for _, command in ipairs(format.commands) do
             if not may_run(command[1], sample_key, unpack(command, 2)) then
-                return DENIED, 0, 0, 0, command[1] .. ' on keys like ' .. sample_key
+                return refused(CODE_DENIED, command[1] .. ' on keys like ' .. sample_key)
             end
         end
     end
-    return DONE, sample_key ~= '' and deserted_for() or 0, life.closed_for
+    local closed_ms = math.max(grace_left, format.pause_ms and format.pause_ms() or 0)
+    local deserted_ms = sample_key ~= '' and deserted_for() or 0
+    return done_with(pack('<ddd', closed_ms, deserted_ms, other_grace(header.caller)))
 end
 
--- `extra` is the cursor and the pattern, and the text is the next cursor and the keys, each after
--- its length.
-handlers[SCAN] = function(_, _, _, _, _, _, extra)
-    local cursor, pattern = unpack_from('<I4c0I4c0', extra)
+-- Answers the next cursor and the keys, each after its length.
+handlers[OP_SCAN] = function(_, op)
+    local cursor, pattern = unpack_from('<I4c0I4c0', op.arguments)
     local page = call('SCAN', cursor, 'MATCH', pattern, 'COUNT', '500')
     local parts = { pack('<I4c0', #page[1], page[1]) }
     for index, key in ipairs(page[2]) do
         parts[index + 1] = pack('<I4c0', #key, key)
     end
-    return DONE, 0, 0, 0, concat(parts)
+    return done_with(concat(parts))
 end
 
--- What the format needs of an ACL, as four texts, each after its length: its patterns outside the
+-- What the format needs of an ACL: whether this is a cluster, and then its patterns outside the
 -- prefix, its commands on channels, its commands on keys, and the optional commands that this user
--- lacks. Each has a space before every word. `reaps` is 1 in a cluster. `extra` is a key that a
--- lock could have.
-handlers[INFO] = function(_, _, _, _, _, _, sample_key)
-    local on_channels, on_keys, lacking = '', '', ''
-    local channel = wake_prefix ~= '' and wake_prefix .. sender or sample_key
+-- lacks. Each has a space before every word. The argument is a key that a lock could have.
+handlers[OP_INFO] = function(_, op)
+    local sample_key, on_channels, on_keys, lacking = op.arguments, '', '', ''
+    local channel = header.wake_prefix ~= '' and header.wake_prefix .. header.sender or sample_key
     local function try(word, ...)
         if not may_run(...) then
             lacking = lacking .. ' ' .. word
@@ -77,9 +86,7 @@ handlers[INFO] = function(_, _, _, _, _, _, sample_key)
     try('function|load', 'FUNCTION', 'LOAD', '')
     try('scan', 'SCAN', '0')
     try('type', 'TYPE', sample_key)
-    local info = redis.pcall('INFO', 'cluster')
-    local sharded = type(info) == 'string' and info_number(info, 'cluster_enabled:(%d)') or 0
     local patterns = format.acl_patterns and ' ' .. format.acl_patterns or ''
-    return DONE, 0, 0, sharded, pack('<I4c0I4c0I4c0I4c0', #patterns, patterns,
-        #on_channels, on_channels, #on_keys, on_keys, #lacking, lacking)
+    return done_with(pack('<BI4c0I4c0I4c0I4c0', header.sharded and 1 or 0, #patterns, patterns,
+        #on_channels, on_channels, #on_keys, on_keys, #lacking, lacking))
 end

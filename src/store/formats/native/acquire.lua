@@ -1,5 +1,29 @@
--- Making a claim. `ticket` is a floor for the ticket of an earlier attempt, `lease` applies if it
--- is granted and `place` if it waits, and `own` has the tickets of the thread's other claims here.
+-- Making a claim. The ticket is a floor for that of an earlier attempt, and the arguments are the
+-- tickets of the thread's other claims on this lock.
+--
+-- takes library: RULE
+-- takes numbers: OP_ACQUIRE FLAG_TRY FLAG_RESENT CODE_INVALID CODE_MISMATCH CODE_DEADLOCK
+-- takes common/builtins: call pack unpack_from band
+-- takes common/clock: now
+-- takes common/header: header
+-- takes common/incarnation: grace_left
+-- takes common/format: handlers
+-- takes common/answer: done queued busy later refused
+-- takes common/record: HELD BODY_HEAD id_in encode
+-- takes native/claim: WAITING new_claim decode names_of clash
+-- takes native/ticket: next_ticket
+-- takes native/summary: last_ticket_if_empty
+-- takes native/key: expire
+-- takes native/list: opened raw_at claim_at
+-- takes native/find: search_claim
+-- takes native/ledger: page_of
+-- takes native/admit: overflows must_wait waits_on_itself sweeps_here
+-- takes native/edit: extend insert
+-- takes native/sweep: retry_ms
+-- takes native/open: open
+-- takes native/plain: if_callers join_plain
+-- takes native/restore: is_other_type
+-- gives: renew_listed
 
 local function describe_type(lock)
     local type_name = names_of(claim_at(lock, 1))
@@ -9,31 +33,19 @@ local function describe_type(lock)
     return 'a lock of type "' .. type_name .. '"'
 end
 
-local function is_other_type(lock, capacity, fingerprint)
-    return lock.count > 0 and (fingerprint ~= lock.fingerprint or capacity ~= lock.capacity)
-end
+local CROWDED_RETRY_MS = 100
 
-local function callers_head(lock)
-    return if_callers(claim_at(lock, 1).raw)
-end
-
--- Moves a claim's deadline, never earlier, and takes its newer body unless that would widen its
--- mode. Always writes, because WAIT covers only real writes.
-local function extend(lock, index, claim, state, lease, place, body)
-    local _, conflicts = unpack_from(TERMS, body)
-    if band(conflicts, claim.conflicts) ~= conflicts then
-        body = body_of(claim)
+-- For a live claim whose owner has not begun to run under it.
+function renew_listed(lock, index, claim, op)
+    local waits = claim.state == WAITING
+    -- Old data may show a grant whose permits have gone to holders that have restored theirs since.
+    local crowded = not waits and overflows(lock, lock.held_weight)
+    extend(lock, index, claim, claim.state, (waits or crowded) and op.place or op.lease, op.body)
+    if waits then
+        local own_head = index == lock.front and if_callers(raw_at(lock, 1))
+        return queued(claim.ticket, retry_ms(lock), sweeps_here(lock), own_head)
     end
-    local deadline = math.max(claim.deadline, now + (state == WAITING and place or lease))
-    local raw = encode(state, claim.ticket, deadline, body) .. receipt_of(claim)
-    if replace(lock, index, claim, raw).mode ~= claim.mode then
-        settle(lock, claim)
-    end
-    if state == WAITING then
-        local head = index == lock.front and callers_head(lock)
-        return QUEUED, claim.ticket, patience(lock), reaps_here(lock), head
-    end
-    return DONE, claim.ticket
+    return crowded and later(CROWDED_RETRY_MS) or done(claim.ticket)
 end
 
 local function judge_newcomer(lock, claim)
@@ -46,73 +58,78 @@ local function judge_newcomer(lock, claim)
     end)
     if not ok then
         local cause = type(verdict) == 'table' and verdict.err or verdict
-        error({ code = INVALID, text = 'the rule threw: ' .. tostring(cause) })
+        error({ code = CODE_INVALID, text = 'the rule threw: ' .. tostring(cause) })
     end
     return verdict
 end
 
-local function join(lock, flags, lease, place, body, own)
-    local mode, conflicts, weight, capacity, _, fingerprint = unpack_from(TERMS, body)
+local function join(lock, op)
+    local body, own_tickets = op.body, op.arguments
+    local mode, conflicts, weight, capacity, _, fingerprint = unpack_from(BODY_HEAD, body)
+    -- Halfway through a sweep, what is in the way may be dead.
+    local is_swept = now < lock.earliest
     if is_other_type(lock, capacity, fingerprint) then
-        if now >= lock.earliest then
-            return LATER, 0, 1
-        end
-        return MISMATCH, 0, 0, 0, describe_type(lock)
+        return is_swept and refused(CODE_MISMATCH, describe_type(lock)) or later(1)
     end
     local ticket = next_ticket(lock.last)
     -- Only a rule has to see the claim's bytes before its state is known.
-    local claim = new_claim(RULE and encode(HELD, ticket, 0, body), HELD, ticket, now + lease,
+    local claim = new_claim(RULE and encode(HELD, ticket, 0, body), HELD, ticket, now + op.lease,
         #body, mode, conflicts, weight)
     local waits = judge_newcomer(lock.count > 0 and lock or nil, claim)
-    local deadlock = waits and own ~= '' and waits_on_itself(lock, claim, own)
+    local deadlock = waits and own_tickets ~= '' and waits_on_itself(lock, claim, own_tickets)
     if deadlock then
-        return DEADLOCK, deadlock
-    elseif waits and band(flags, TRY) ~= 0 then
-        -- Halfway through a sweep, what is in the way may be dead.
-        return now >= lock.earliest and LATER or BUSY, 0, patience(lock), 0, callers_head(lock)
+        return refused(CODE_DEADLOCK, pack('B', deadlock))
+    elseif waits and band(op.flags, FLAG_TRY) ~= 0 then
+        return is_swept and busy(retry_ms(lock), if_callers(raw_at(lock, 1))) or later(1)
     elseif waits then
-        claim.state, claim.deadline = WAITING, now + place
+        claim.state, claim.deadline = WAITING, now + op.place
     end
-    local head = waits and lock.bare and callers_head(lock)
+    local own_head = waits and lock.count == 1 and lock.plain and if_callers(lock.plain[1])
     claim.raw = encode(claim.state, ticket, claim.deadline, body)
     insert(lock, lock.count + 1, claim)
-    if waits then
-        return QUEUED, ticket, patience(lock), reaps_here(lock), head
-    end
-    return DONE, ticket
+    return waits and queued(ticket, retry_ms(lock), sweeps_here(lock), own_head) or done(ticket)
 end
 
-handlers[ACQUIRE] = function(key, flags, floor, lease, place, body, own)
-    if life.closed_for > 0 then
-        return LATER, 0, life.closed_for
+-- `last` is the ticket that the key was left with (key.lua), or nil if there is no key.
+local function take_free(page, key, op, last)
+    local ticket, deadline = next_ticket(last or 0), now + op.lease
+    local raw = encode(HELD, ticket, deadline, op.body)
+    if RULE then
+        judge_newcomer(nil, decode(raw))
     end
-    life.admitted = true
-
-    local head = not opened[key] and call('LINDEX', key, '0')
-    if head and band(flags, TRY + RESENT) == 0 and own == '' then
-        local code, ticket, wait, reaps, text = join_line(key, head, place, body)
-        if code then
-            return code, ticket, wait, reaps, text
-        end
-    end
-    local lock = head and open(key, head) or opened[key]
-    if not lock then
-        local ticket, deadline = next_ticket(0), now + lease
-        local raw = encode(HELD, ticket, deadline, body)
-        if RULE then
-            judge_newcomer(nil, decode(raw))
-        end
+    if last then
+        call('LSET', key, '0', raw)
+    else
         call('RPUSH', key, raw)
-        expire(key, deadline)
-        return DONE, ticket
     end
-    if band(flags, RESENT) ~= 0 then
-        local index, claim = search_claim(lock, floor, sub(body, ID_FROM, ID_TO))
-        if claim and claim.deadline > now then
-            return extend(lock, index, claim, claim.state, lease, place, body)
-        elseif claim then
-            return LATER, 0, 1
+    page[key] = raw
+    expire(key, deadline)
+    return done(ticket)
+end
+
+handlers[OP_ACQUIRE] = function(key, op)
+    if grace_left > 0 then
+        return later(grace_left)
+    end
+    local page, head = page_of(key), nil
+    if not opened[key] then
+        head = call('LINDEX', key, '0')
+        local last = head and header.sharded and last_ticket_if_empty(head)
+        if (last or not head) and not page[key] then
+            return take_free(page, key, op, last)
+        end
+        local answer = head and band(op.flags, FLAG_TRY + FLAG_RESENT) == 0 and op.arguments == ''
+            and join_plain(page, key, head, op)
+        if answer then
+            return answer
         end
     end
-    return join(lock, flags, lease, place, body, own)
+    local lock, closed_ms = open(key, head)
+    if band(op.flags, FLAG_RESENT) ~= 0 and lock and not closed_ms then
+        local index, claim = search_claim(lock, op.ticket, id_in(op.body))
+        if claim then
+            return claim.deadline > now and renew_listed(lock, index, claim, op) or later(1)
+        end
+    end
+    return closed_ms and later(closed_ms) or lock and join(lock, op) or take_free(page, key, op)
 end

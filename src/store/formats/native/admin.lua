@@ -1,116 +1,127 @@
--- What operators do to a lock, and the end of every call.
--- Shares no locals.
+-- What operators do to a lock.
+--
+-- takes numbers: OP_INSPECT OP_FORCE OP_SWEEP NOTICE_FORCED
+-- takes common/builtins: call try_call pack sub
+-- takes common/clock: now
+-- takes common/incarnation: grace_left
+-- takes common/recent: remember
+-- takes common/format: handlers
+-- takes common/answer: done_with busy
+-- takes common/record: id_in encode stand_in inspection
+-- takes native/claim: FORCED_DEADLINE ticket_of deadline_of as_held body_of
+-- takes native/list: opened claims_between peek_lock read_lock
+-- takes native/find: locate
+-- takes native/ledger: page_of revoke
+-- takes native/notices: notify_owner
+-- takes native/admit: lacks_rule settle
+-- takes native/edit: replace remove_where
+-- takes native/open: open
+-- takes native/latch: read_latch open_latch
+-- gives: reset_admin_budget
 
 -- One call looks at about this many claims for operators. What comes after is answered BUSY and is
 -- asked again, so that a batch of long lists does not stall the server.
 local CLAIMS_PER_CALL, COST_OF_FORCING = 256, 16
 local claims_left = CLAIMS_PER_CALL
 
+function reset_admin_budget()
+    claims_left = CLAIMS_PER_CALL
+end
+
 local function is_latch(key)
     return call('TYPE', key).ok == 'hash'
 end
 
--- An armed latch is shown as one claim whose weight is its count and whose deadline is 0.
-local function latch_as_claim(round, count)
-    return stand_in(round, 0, count, 'latch', 'armed', '')
-end
-
--- The text is the live claims with tickets above `after`, each after its length. The ticket is the
--- server's clock in microseconds, and `reaps` is where to go on from, or 0.
-handlers[INSPECT] = function(key, _, after)
+-- Shows the live claims whose tickets are above the operation's, and writes nothing. An armed latch
+-- is shown as one claim whose weight is its count.
+handlers[OP_INSPECT] = function(key, op)
     if claims_left <= 0 then
-        return BUSY
+        return busy(0)
     end
-    local first, raws, resume = redis.pcall('LINDEX', key, '0'), {}, 0
-    local lock = opened[key]
+    local first = try_call('LINDEX', key, '0')
     if type(first) == 'table' then
-        raws[1] = latch_as_claim(read_latch(key))
-    elseif first and not lock and after == 0 and sub(first, 1, 4) == CLAIM_MAGIC .. 'H'
-        and not call('LINDEX', key, '1') then
-        raws[1] = first
-    elseif first then
-        lock = lock or read_lock(key, first)
-        local from = after == 0 and 1 or locate(lock, after + 1)
-        raws = claims_between(lock, from, from + claims_left - 1)
-        for index = 1, math.min(#raws, lock.front - from) do
-            raws[index] = sub(raws[index], 4, 4) == 'W' and as_held(raws[index]) or raws[index]
-        end
-        if #raws > 0 and from + #raws <= lock.count then
-            resume = decode(raws[#raws]).ticket
+        local round, count = read_latch(key)
+        claims_left = claims_left - 1
+        return inspection({ stand_in(round, 0, count, 'latch', 'armed', '') }, 0)
+    elseif not first then
+        return inspection({}, 0)
+    end
+    local lock = opened[key] or peek_lock(key, first)
+    local from = op.ticket == 0 and 1 or locate(lock, op.ticket + 1)
+    local raws, live = claims_between(lock, from, from + claims_left - 1), {}
+    for offset, raw in ipairs(raws) do
+        if deadline_of(raw) > now then
+            local is_granted = from + offset - 1 < lock.front and sub(raw, 4, 4) == 'W'
+            live[#live + 1] = is_granted and as_held(raw) or raw
         end
     end
     claims_left = claims_left - #raws
-    local parts = {}
-    for _, raw in ipairs(raws) do
-        local deadline = unpack_from('<d', raw, 13)
-        if deadline > now or deadline == 0 then
-            parts[#parts + 1] = pack('<I4c0', #raw, raw)
-        end
-    end
-    return DONE, now_us, 0, resume, concat(parts)
+    local has_more = #raws > 0 and from + #raws <= lock.count
+    return inspection(live, has_more and ticket_of(raws[#raws]) or 0)
 end
 
--- Removes the claim with this ticket. `reaps` is 1 if it was there.
-handlers[FORCE] = function(key, _, ticket)
-    if claims_left <= 0 then
-        return BUSY
-    elseif is_latch(key) then
-        local round, _, clients = read_latch(key)
-        if ticket ~= round then
-            return DONE
-        end
+local function force_latch(key, ticket)
+    local round, _, clients = read_latch(key)
+    if ticket == round then
         open_latch(key, round, clients)
-        return DONE, 0, 0, 1
     end
-    local lock = open(key)
+    return ticket == round
+end
+
+-- A claim of a type with a rule is in the ledger of the rule's library. If it just vanished, that
+-- library would have its owner restore it. So it is left there, marked and dead, for that one to
+-- remove, and such a list is not swept here.
+local function force_claim(key, ticket)
+    local first = call('LINDEX', key, '0')
+    local lock = first and (opened[key] or peek_lock(key, first))
+    if lock and lacks_rule(lock) then
+        lock = opened[key] or read_lock(key, first, page_of(key))
+    else
+        lock = open(key, first)
+    end
     if not lock then
-        return DONE
+        return false
     end
     claims_left = claims_left - (lock.ruled == 1 and CLAIMS_PER_CALL or COST_OF_FORCING)
     local index, claim = locate(lock, ticket)
-    if not claim then
-        return DONE
+    if not claim or claim.deadline == FORCED_DEADLINE then
+        return false
     end
-    notify_owner(EVICTED, claim, 0)
+    notify_owner(NOTICE_FORCED, claim, 0)
+    if lacks_rule(lock) then
+        replace(lock, index, claim, encode(claim.state, ticket, FORCED_DEADLINE, body_of(claim)))
+        return true
+    elseif grace_left > 0 then
+        remember(id_in(body_of(claim)))
+    end
+    revoke(lock.page, key, claim)
     remove_where(lock, index, { claim.raw }, function() return true end)
     settle(lock)
-    return DONE, 0, 0, 1
+    return true
 end
 
--- Removes a slice of dead claims. `reaps` is how many; the ticket is 1 if there may be more.
-handlers[SWEEP] = function(key)
+-- Removes the claim with this ticket, and answers how many that was.
+handlers[OP_FORCE] = function(key, op)
     if claims_left <= 0 then
-        return BUSY
+        return busy(0)
     end
-    local lock = not is_latch(key) and open(key)
-    if not lock then
-        return DONE
-    end
-    local swept = lock.swept or 0
-    claims_left, lock.swept = claims_left - lock.count - 4 * swept, nil
-    local more = lock.count > 0 and (lock.sweep_next > 1 or now >= lock.earliest)
-    return DONE, more and life.closed_for == 0 and 1 or 0, 0, swept
+    local was_there = (is_latch(key) and force_latch or force_claim)(key, op.ticket)
+    return done_with(pack('<d', was_there and 1 or 0))
 end
 
-format.commands = {
-    { 'LINDEX', '0' }, { 'LRANGE', '0', '0' }, { 'LPUSH', '' }, { 'RPUSH', '' },
-    { 'LSET', '0', '' }, { 'LINSERT', 'BEFORE', '', '' }, { 'LPOP' }, { 'RPOP' },
-    { 'LREM', '0', '' }, { 'LLEN' }, { 'EXISTS' }, { 'DEL' }, { 'PEXPIREAT', '0' }, { 'PERSIST' },
-}
-format.channel_commands = 'ssubscribe sunsubscribe spublish'
-
-format.releases_need_no_clock = true
-
-function format.recover()
-    opened, open_count, known, outbox, recipient_count = {}, 0, {}, {}, 0
-    grants_left, claims_left = nil, CLAIMS_PER_CALL
-end
-
-function format.finish()
-    grants_left, claims_left = nil, CLAIMS_PER_CALL
-    spares_used = 0
-    if open_count > 0 then
-        write_locks()
+-- Removes a slice of dead claims. Answers how many, and whether there may be more.
+handlers[OP_SWEEP] = function(key)
+    if claims_left <= 0 then
+        return busy(0)
     end
-    return recipient_count > 0 and send_notices()
+    local lock, closed_ms, removed, more = nil, nil, 0, false
+    if not is_latch(key) then
+        lock, closed_ms = open(key)
+    end
+    if lock then
+        removed, lock.swept = lock.swept or 0, nil
+        claims_left = claims_left - lock.count - 4 * removed
+        more = lock.count > 0 and not closed_ms and (lock.sweep_next > 1 or now >= lock.earliest)
+    end
+    return done_with(pack('<dB', removed, more and 1 or 0))
 end

@@ -1,15 +1,29 @@
 -- Who may run: a claim is granted when it conflicts with no claim ahead of it and the weights up to
 -- its own fit the capacity.
+--
+-- takes library: RULE RULE_FINGERPRINT
+-- takes numbers: NOTICE_GRANTED DEADLOCK_DIRECT DEADLOCK_THROUGH_WAITERS
+-- takes common/builtins: call unpack_from band
+-- takes common/callers: callers
+-- takes common/incarnation: incarnation grace_left
+-- takes common/record: HELD
+-- takes native/claim: WAITING client_of as_held clash
+-- takes native/summary: COUNTS_PER_MODE HOLDERS WAITERS
+-- takes native/list: position claim_at all_claims add_summary
+-- takes native/ledger: enter closed_ms
+-- takes native/notices: notify_owner
+-- gives: overflows must_wait clashes_with_any waits_on_itself sweeps_here lacks_rule settle
+-- gives: reset_grants
 
 local GRANTS_PER_CALL = 128
 
-local function overflows(lock, weight)
+function overflows(lock, weight)
     return lock.capacity > 0 and weight > lock.capacity
 end
 
 -- Whether a newcomer has to wait. A rule is asked about every claim, so that if it is going to
 -- throw it does so now, before anything is written.
-local function must_wait(lock, claim)
+function must_wait(lock, claim)
     local blocked = overflows(lock, lock.weight + claim.weight)
     if RULE then
         for _, other in ipairs(all_claims(lock)) do
@@ -25,7 +39,7 @@ local function must_wait(lock, claim)
     return blocked
 end
 
-local function clashes_with_any(claim, others, count)
+function clashes_with_any(claim, others, count)
     for index = count, 1, -1 do
         local ok, verdict = pcall(clash, claim, others[index])
         if verdict or not ok then
@@ -36,8 +50,8 @@ local function clashes_with_any(claim, others, count)
 end
 
 -- Whether a newcomer would wait for a claim of its own thread, whose tickets are packed in `own`:
--- 1 if directly, 2 if behind others who do, else nil.
-local function waits_on_itself(lock, claim, own)
+-- directly, or behind others who do. Nil if not.
+function waits_on_itself(lock, claim, own)
     local is_own = {}
     for at = 1, #own, 8 do
         is_own[unpack_from('<d', own, at)] = true
@@ -56,19 +70,23 @@ local function waits_on_itself(lock, claim, own)
         stuck_weight = stuck_weight + other.weight
     end
     if overflows(lock, my_weight + claim.weight) or clashes_with_any(claim, mine, #mine) then
-        return 1
+        return DEADLOCK_DIRECT
     elseif overflows(lock, stuck_weight + claim.weight)
         or clashes_with_any(claim, stuck, #stuck) then
-        return 2
+        return DEADLOCK_THROUGH_WAITERS
     end
 end
 
--- Two servers may have reaped equally often, and a waiter must not take one for the other.
-local function reaps_here(lock)
-    return life.stamp + lock.reaps
+-- Two servers may have swept equally often, and a waiter must not take one for the other.
+function sweeps_here(lock)
+    return incarnation.id + lock.sweeps
 end
 
 local grants_left
+
+function reset_grants()
+    grants_left = nil
+end
 
 -- False if this call has granted its share; the next one goes on.
 local function grant(lock, index, claim)
@@ -81,12 +99,17 @@ local function grant(lock, index, claim)
     counts[at + WAITERS], counts[at + HOLDERS] = counts[at + WAITERS] - 1, counts[at + HOLDERS] + 1
     lock.waiting, lock.held_weight = lock.waiting - 1, lock.held_weight + claim.weight
     claim.state = HELD
+    add_summary(lock)
     if index == lock.front then
         lock.front = index + 1
     else
-        call('LSET', lock.key, position(lock, index), as_held(claim.raw))
+        claim.raw = as_held(claim.raw)
+        call('LSET', lock.key, position(lock, index), claim.raw)
     end
-    notify_owner(GRANTED, claim, reaps_here(lock))
+    if callers[client_of(claim.raw)] then
+        enter(lock.page, lock.key, claim.ticket, claim.raw)
+    end
+    notify_owner(NOTICE_GRANTED, claim, sweeps_here(lock))
     return true
 end
 
@@ -129,10 +152,10 @@ end
 
 -- Only a waiter that conflicted with the claim that has `gone` can have been freed by it.
 local function settle_by_rule(lock, gone)
-    local claims, weight = all_claims(lock), 0
+    local claims, weight = all_claims(lock), lock.held_weight
     gone = lock.capacity == 0 and gone and { gone }
     for index, claim in ipairs(claims) do
-        weight = weight + claim.weight
+        weight = weight + (claim.state == WAITING and claim.weight or 0)
         if overflows(lock, weight) then
             return
         end
@@ -144,15 +167,19 @@ local function settle_by_rule(lock, gone)
     end
 end
 
+-- Whether the lock's type has a rule that is in another library than this.
+function lacks_rule(lock)
+    return lock.ruled == 1 and lock.fingerprint ~= RULE_FINGERPRINT
+end
+
 -- Grants what has become possible. `gone` is the one claim that has left or narrowed, if only one.
-local function settle(lock, gone)
+function settle(lock, gone)
     gone = lock.unsettled == 0 and gone
     lock.unsettled, lock.changed = 0, true
     if lock.waiting == 0 then
         return
     end
-    -- In a grace holders have yet to come back, and without the type's rule nothing can be judged.
-    if life.closed_for > 0 or (lock.ruled == 1 and lock.fingerprint ~= RULE_FINGERPRINT) then
+    if grace_left > 0 or closed_ms(lock.page, lock.key) > 0 or lacks_rule(lock) then
         lock.unsettled = 1
     elseif lock.ruled == 1 then
         settle_by_rule(lock, gone)

@@ -1,19 +1,32 @@
 -- One claim, as it is stored: magic and version, state, ticket, deadline, the body that its client
--- sent, and the receipt of its last guarded write. doc/protocol.md has the layout.
+-- sent, and its last guarded write. Its bytes are called `raw`. doc/protocol.md has the layout.
+--
+-- takes library: RULE
+-- takes common/builtins: unpack_from band find sub
+-- takes common/record: CLAIM_MAGIC HELD ID_FROM ID_TO
+-- gives: HEAD_SIZE CLAIM_ID WAITING RESTORED DOUBTFUL FORCED_DEADLINE new_claim decode
+-- gives: ticket_of deadline_of client_of as_held has_id last_write_of body_of names_of clash
+-- gives: recycle_claims
 
-local TRANSFER, GUARD, ARM, COUNT, AWAIT = 10, 11, 12, 13, 14
-local QUEUED, DEADLOCK, LOST = 1, 6, 8
-local HOLDING, IN_DOUBT = 4, 32
+HEAD_SIZE = 22
+CLAIM_ID = HEAD_SIZE + ID_FROM
 
-local HEAD_SIZE = 22
-local WAITING, PUT_BACK, DOUBTFUL = 87, 80, 68 -- 'W', 'P', and 'D': put back by a holder in doubt
-local CLAIM_ID = HEAD_SIZE + ID_FROM
+-- 'W', 'P' and 'D'. The last two are held too: renewed in a grace by a holder that was sure, and by
+-- one that was in doubt.
+WAITING, RESTORED, DOUBTFUL = 87, 80, 68
+
+-- Of a claim that was forced by a library which cannot judge its type: see admin.lua.
+FORCED_DEADLINE = 1
 
 -- Making a table costs about as much as a Redis command, so each call reuses those of the last.
 local spare_claims, spares_used = {}, 0
 
+function recycle_claims()
+    spares_used = 0
+end
+
 -- `conflicts` has one bit for each mode that this one conflicts with.
-local function new_claim(raw, state, ticket, deadline, size, mode, conflicts, weight)
+function new_claim(raw, state, ticket, deadline, size, mode, conflicts, weight)
     spares_used = spares_used + 1
     local claim = spare_claims[spares_used]
     if not claim then
@@ -27,30 +40,44 @@ local function new_claim(raw, state, ticket, deadline, size, mode, conflicts, we
 end
 
 -- `granted` if its place in the list says so, whatever its state does.
-local function decode(raw, granted)
+function decode(raw, granted)
     local state, ticket, deadline, size, mode, conflicts, weight = unpack_from('<BddHBHI4', raw, 4)
     return new_claim(raw, granted and state == WAITING and HELD or state, ticket, deadline, size,
         mode, conflicts, weight)
 end
 
-local function as_held(raw)
+function ticket_of(raw)
+    return (unpack_from('<d', raw, 5))
+end
+
+function deadline_of(raw)
+    return (unpack_from('<d', raw, 13))
+end
+
+-- An id is 22 characters of its client, then 14 of its serial.
+function client_of(raw)
+    return sub(raw, CLAIM_ID, CLAIM_ID + 21)
+end
+
+function as_held(raw)
     return CLAIM_MAGIC .. 'H' .. sub(raw, 5)
 end
 
-local function has_id(raw, id)
+-- `id` may be a client's alone.
+function has_id(raw, id)
     return find(raw, id, CLAIM_ID, true) == CLAIM_ID
 end
 
-local function receipt_of(claim)
+function last_write_of(claim)
     return sub(claim.raw, HEAD_SIZE + claim.size + 1)
 end
 
-local function body_of(claim)
+function body_of(claim)
     return sub(claim.raw, HEAD_SIZE + 1, HEAD_SIZE + claim.size)
 end
 
 -- The names of the type and the mode, and the argument.
-local function names_of(claim)
+function names_of(claim)
     local arg, type_name, mode_name = unpack_from('<Hc0Bc0Bc0', claim.raw, HEAD_SIZE + ID_TO + 1)
     return type_name, mode_name, arg
 end
@@ -64,7 +91,7 @@ local function as_rule_sees(claim)
 end
 
 -- RULE is the custom type's function, or nil. It may throw.
-local function clash(a, b)
+function clash(a, b)
     if band(a.conflicts, 2 ^ b.mode) == 0 then
         return false
     elseif not RULE then
@@ -73,18 +100,4 @@ local function clash(a, b)
     a, b = as_rule_sees(a), as_rule_sees(b)
     local one_way, other_way = RULE(a, b), RULE(b, a)
     return one_way or other_way
-end
-
-local high_water = 0
-
-local function next_ticket(last)
-    local ticket = now_us
-    if ticket <= high_water then
-        ticket = high_water + 1
-    end
-    if ticket <= last or ticket <= highest_seen then
-        ticket = math.max(last, highest_seen) + 1
-    end
-    high_water = ticket
-    return ticket
 end

@@ -1,51 +1,93 @@
--- Changing the claims of an open lock (list.lua), with its summary kept in step.
+-- Changing the claims of an open lock, with its summary and the ledger kept in step.
+--
+-- takes common/builtins: call unpack_from band
+-- takes common/clock: now
+-- takes common/header: header
+-- takes common/record: BODY_HEAD encode
+-- takes native/claim: WAITING decode has_id last_write_of body_of
+-- takes native/summary: FOR_EVER take_type tally note_deadline
+-- takes native/list: position raw_at add_summary
+-- takes native/find: index_by_id
+-- takes native/ledger: enter strike
+-- takes native/admit: settle
+-- gives: replace extend insert remove remove_where
+
+-- Only the caller can restore a claim, so one that it has handed over is no longer looked after.
+local function account_for(lock, claim)
+    if claim.state ~= WAITING and has_id(claim.raw, header.sender) then
+        enter(lock.page, lock.key, claim.ticket, claim.raw)
+    elseif claim.state ~= WAITING then
+        strike(lock.page, lock.key, claim.ticket)
+    end
+    if lock.tickets then
+        index_by_id(lock, claim.raw)
+    end
+    note_deadline(lock, claim.deadline)
+end
 
 -- Stores `raw` in place of the claim at `index`, and returns it decoded.
-local function replace(lock, index, old, raw)
+function replace(lock, index, old, raw)
     local new = decode(raw, index < lock.front)
-    call('LSET', lock.key, position(lock, index), raw)
-    lock.bare = lock.bare and raw
-    if lock.tickets then
-        note_ticket(lock, raw)
+    local differs = new.state ~= old.state or new.mode ~= old.mode
+    if differs and lock.count > 1 then
+        add_summary(lock)
     end
-    if new.state ~= old.state or new.mode ~= old.mode then
+    call('LSET', lock.key, position(lock, index), raw)
+    if lock.plain then
+        lock.plain[index], lock.edited = raw, true
+    end
+    if differs then
         tally(lock, old, -1)
         tally(lock, new, 1)
     end
-    note_deadline(lock, new.deadline)
+    if new.ticket ~= old.ticket then
+        strike(lock.page, lock.key, old.ticket)
+    end
+    account_for(lock, new)
     return new
 end
 
+-- Moves a claim's deadline, never earlier, and takes its newer body unless that would widen its
+-- mode. Always writes, because WAIT covers only real writes.
+function extend(lock, index, claim, state, lease, body)
+    local _, conflicts = unpack_from(BODY_HEAD, body)
+    if band(conflicts, claim.conflicts) ~= conflicts then
+        body = body_of(claim)
+    end
+    local deadline = math.max(claim.deadline, now + lease)
+    local raw = encode(state, claim.ticket, deadline, body) .. last_write_of(claim)
+    if replace(lock, index, claim, raw).mode ~= claim.mode then
+        settle(lock, claim)
+    end
+end
+
 -- Stores a claim so that it becomes number `index`.
-local function insert(lock, index, claim)
-    if lock.bare then
-        call('LPUSH', lock.key, SUMMARY_MAGIC)
-        lock.bare = nil
+function insert(lock, index, claim)
+    add_summary(lock)
+    if index > lock.count then
+        call('RPUSH', lock.key, claim.raw)
+        lock.last = claim.ticket > lock.last and claim.ticket or lock.last
+    else
+        call('LINSERT', lock.key, 'BEFORE', raw_at(lock, index), claim.raw)
     end
     if lock.count == 0 then
         take_type(lock, claim.raw)
         lock.counts, lock.front, lock.earliest, lock.latest = {}, 1, FOR_EVER, 0
     end
-    if index > lock.count then
-        call('RPUSH', lock.key, claim.raw)
-        lock.last = claim.ticket > lock.last and claim.ticket or lock.last
-    else
-        call('LINSERT', lock.key, 'BEFORE', claim_at(lock, index).raw, claim.raw)
-    end
     if index <= lock.front and claim.state ~= WAITING then
         lock.front = lock.front + 1
     end
-    if lock.tickets then
-        note_ticket(lock, claim.raw)
-    end
     lock.count = lock.count + 1
     tally(lock, claim, 1)
-    note_deadline(lock, claim.deadline)
+    account_for(lock, claim)
 end
 
--- Takes the claim that was number `index` out of the summary.
-local function forget(lock, index, claim)
+-- Takes the claim that was number `index` out of the summary and the ledger.
+local function discount(lock, index, claim)
     tally(lock, claim, -1)
+    if claim.state ~= WAITING then
+        strike(lock.page, lock.key, claim.ticket)
+    end
     lock.count = lock.count - 1
     if index < lock.front then
         lock.front = lock.front - 1
@@ -55,16 +97,43 @@ local function forget(lock, index, claim)
     end
 end
 
-local function remove(lock, index, claim)
+function remove(lock, index, claim)
     -- The summary will be written over whatever is first, which for claim 1 is the claim itself.
-    if lock.bare then
-        lock.bare = nil
-    elseif index == 1 then
-        call('LPOP', lock.key)
-    elseif index == lock.count then
-        call('RPOP', lock.key)
+    if lock.plain and index == 1 then
+        lock.plain = nil
     else
-        call('LREM', lock.key, 2 * index <= lock.count and '1' or '-1', claim.raw)
+        add_summary(lock)
+        if index == 1 then
+            call('LPOP', lock.key)
+        elseif index == lock.count then
+            call('RPOP', lock.key)
+        else
+            call('LREM', lock.key, 2 * index <= lock.count and '1' or '-1', claim.raw)
+        end
     end
-    forget(lock, index, claim)
+    discount(lock, index, claim)
+end
+
+-- No value is used twice, even if an older copy of a list comes back.
+local last_sweeps = 0
+
+-- Removes unasked those of `raws`, the claims from number `from` on, that `doomed` picks. Returns
+-- how many.
+function remove_where(lock, from, raws, doomed)
+    local removed = 0
+    for offset = #raws, 1, -1 do
+        if doomed(raws[offset]) then
+            local index = from + offset - 1
+            add_summary(lock)
+            call('LSET', lock.key, index, '')
+            discount(lock, index, decode(raws[offset], index < lock.front))
+            removed = removed + 1
+        end
+    end
+    if removed > 0 then
+        call('LREM', lock.key, removed, '')
+        last_sweeps = math.max(last_sweeps, lock.sweeps) % (2 ^ 32 - 1) + 1
+        lock.sweeps, lock.unsettled = last_sweeps, 1
+    end
+    return removed
 end

@@ -1,23 +1,14 @@
--- Finding claims in an open lock (list.lua).
+-- Finding claims in a lock's list.
+--
+-- takes common/builtins: unpack_from sub
+-- takes common/record: ID_TO
+-- takes native/claim: HEAD_SIZE CLAIM_ID decode ticket_of has_id
+-- takes native/list: raw_at claims_between
+-- gives: index_by_id locate find_claim search_claim
 
 -- `tickets` has tickets by id, and exists only in a call that has searched.
-local function note_ticket(lock, raw)
-    lock.tickets[sub(raw, CLAIM_ID, HEAD_SIZE + ID_TO)] = unpack_from('<d', raw, 5)
-end
-
-local function claims_between(lock, from, to)
-    if lock.bare then
-        return from == 1 and { lock.bare } or {}
-    end
-    return call('LRANGE', lock.key, from, to)
-end
-
-local function all_claims(lock)
-    local claims = claims_between(lock, 1, lock.count)
-    for index = 1, #claims do
-        claims[index] = decode(claims[index], index < lock.front)
-    end
-    return claims
+function index_by_id(lock, raw)
+    lock.tickets[sub(raw, CLAIM_ID, HEAD_SIZE + ID_TO)] = ticket_of(raw)
 end
 
 -- Claims that came in one call have consecutive tickets.
@@ -25,11 +16,11 @@ local CALL_SPAN = 64
 
 -- The number that a claim with this ticket has or would have, and the claim if it is there. Tickets
 -- follow the clock, so guessing by proportion lands close; every fourth guess halves the range.
-local function locate(lock, ticket)
+function locate(lock, ticket)
     local low, low_ticket, high, high_ticket = 0, nil, lock.count + 1, lock.last + 1
     local guess, guesses = ticket >= lock.last and lock.count or 1, 0
     while high - low > 1 do
-        local raw = lock.bare or call('LINDEX', lock.key, position(lock, guess))
+        local raw = raw_at(lock, guess)
         local found = unpack_from('<d', raw, 5)
         if found == ticket then
             return guess, decode(raw, guess < lock.front)
@@ -54,7 +45,7 @@ local function locate(lock, ticket)
 end
 
 -- The number and the claim that has this ticket and id, or nothing.
-local function find_claim(lock, ticket, id)
+function find_claim(lock, ticket, id)
     local index, claim = locate(lock, ticket)
     if claim and has_id(claim.raw, id) then
         return index, claim
@@ -63,11 +54,11 @@ end
 
 -- As find_claim, for a client that never learnt the ticket but knows that it is above `floor`. A
 -- batch of such clients' operations reads each claim only once.
-local function search_claim(lock, floor, id)
+function search_claim(lock, floor, id)
     if not lock.tickets or floor < lock.searched_above then
         lock.tickets, lock.searched_above = {}, floor
         for _, raw in ipairs(claims_between(lock, locate(lock, floor + 1), lock.count)) do
-            note_ticket(lock, raw)
+            index_by_id(lock, raw)
         end
     end
     if lock.tickets[id] then

@@ -1,81 +1,121 @@
 -- Keeping a claim and giving it up.
--- Shares no locals.
+--
+-- takes numbers: OP_RENEW OP_RELEASE OP_TRANSFER FLAG_HOLDING FLAG_EXACT
+-- takes common/builtins: call band
+-- takes common/clock: now
+-- takes common/header: header
+-- takes common/incarnation: grace_left
+-- takes common/recent: remember
+-- takes common/format: handlers
+-- takes common/answer: done missing later
+-- takes common/record: HELD id_in encode
+-- takes native/claim: WAITING has_id
+-- takes native/list: opened
+-- takes native/find: locate find_claim search_claim
+-- takes native/ledger: page_of strike owed_ticket_of
+-- takes native/admit: settle
+-- takes native/edit: replace extend remove
+-- takes native/open: open
+-- takes native/plain: leave_plain renew_head
+-- takes native/restore: may_restore is_unconfirmed restore
+-- takes native/acquire: renew_listed
+
+-- Nil if the lock is open already, and false if there is no list.
+local function first_of(key)
+    if not opened[key] then
+        return call('LINDEX', key, '0')
+    end
+end
+
+-- A waiter keeps its place through a grace, although it can be told nothing.
+local function renew_place(lock, index, claim, op, closed_ms)
+    local lives = claim and claim.deadline > now
+    if closed_ms and lives then
+        extend(lock, index, claim, claim.state, op.place, op.body)
+    end
+    if closed_ms then
+        return later(math.min(closed_ms, math.ceil(op.place / 3)))
+    end
+    return lives and renew_listed(lock, index, claim, op) or missing()
+end
 
 -- With HOLDING the client already runs under the claim. That is sound even if the claim is waiting
 -- here: the release that let it in was real, but was lost in a failover.
-handlers[RENEW] = function(key, flags, ticket, lease, place, body, _, stamp)
-    local holding = band(flags, HOLDING) ~= 0
-    if not holding and life.closed_for > 0 then
-        return LATER, 0, life.closed_for
+handlers[OP_RENEW] = function(key, op)
+    local id, first = id_in(op.body), first_of(key)
+    if first and has_id(first, id) and renew_head(key, first, op) then
+        return done(op.ticket)
     end
-    local id, first = sub(body, ID_FROM, ID_TO), not opened[key] and call('LINDEX', key, '0')
-    if first and life.closed_for == 0 and has_id(first, id)
-        and keep_head(key, first, ticket, lease, body) then
-        return DONE, ticket
+    local holding, has_news = band(op.flags, FLAG_HOLDING) ~= 0, op.stamp ~= header.caller.stamp
+    local lock, closed_ms = open(key, first, holding and has_news and op.ticket)
+    local index, claim
+    if lock then
+        index, claim = find_claim(lock, op.ticket, id)
     end
-    local lock = open(key, first)
-    if holding and may_put_back(stamp) then
-        return come_back(key, lock, flags, ticket, lease, body)
-    elseif not lock then
-        return MISSING
+    if not holding then
+        return renew_place(lock, index, claim, op, closed_ms)
+    elseif not claim or claim.deadline <= now then
+        return may_restore(key, op, id) and restore(key, lock, op) or missing()
+    elseif has_news or grace_left > 0 or claim.state == WAITING then
+        return restore(key, lock, op)
     end
-    local index, claim = find_claim(lock, ticket, id)
-    if not claim or claim.deadline <= now then
-        return MISSING
-    end
-    local state = claim.state
-    if holding and band(flags, IN_DOUBT) ~= 0 and stamp ~= life.stamp and life.closed_for > 0 then
-        return LATER, 0, life.closed_for
-    end
-    if holding and (state == WAITING or life.closed_for == 0) then
-        state = HELD
-    end
-    return extend(lock, index, claim, state, lease, place, body)
+    extend(lock, index, claim, HELD, op.lease, op.body)
+    return done(op.ticket)
 end
 
--- Without HOLDING, `ticket` is only a floor, as for an acquire.
-handlers[RELEASE] = function(key, flags, ticket, _, _, id, _, stamp)
-    local first = not opened[key] and call('LINDEX', key, '0')
-    if first and has_id(first, id) and leave_line(key) then
-        return DONE
+-- The body is the id. Without EXACT the ticket is only a floor, as for an acquire.
+handlers[OP_RELEASE] = function(key, op)
+    local id, first = op.body, first_of(key)
+    if first and has_id(first, id) and leave_plain(key, first) then
+        return done()
     end
     local lock = open(key, first)
     local index, claim
     if lock then
-        index, claim = (band(flags, HOLDING) ~= 0 and find_claim or search_claim)(lock, ticket, id)
+        local find = band(op.flags, FLAG_EXACT) ~= 0 and find_claim or search_claim
+        index, claim = find(lock, op.ticket, id)
     end
-    if not claim then
-        return may_put_back(stamp) and DONE or MISSING
+    local lasted = claim or may_restore(key, op, id)
+    if grace_left > 0 then
+        remember(id)
     end
-    remove(lock, index, claim)
-    settle(lock, claim)
-    return DONE
+    if claim then
+        remove(lock, index, claim)
+        settle(lock, claim)
+    else
+        local page = page_of(key)
+        strike(page, key, owed_ticket_of(page, key, id, op.ticket) or 0)
+    end
+    return lasted and done() or missing()
 end
 
--- Detach and adopt: the claim with `old_id` gets a new body, so a new id, and exactly this lease.
-handlers[TRANSFER] = function(key, flags, ticket, lease, _, body, old_id, stamp)
-    if may_put_back(stamp) then
-        return come_back(key, open(key), flags, ticket, lease, body, old_id)
-    elseif life.closed_for > 0 then
-        return LATER, 0, life.closed_for
-    end
-    local lock = open(key)
+-- Detach and adopt: the claim whose id is the argument gets a new body, so a new id, and exactly
+-- this lease.
+handlers[OP_TRANSFER] = function(key, op)
+    local old_id = op.arguments
+    local lock, closed_ms = open(key)
     local index, claim
     if lock then
-        index, claim = locate(lock, ticket)
+        index, claim = locate(lock, op.ticket)
     end
-    if not claim or claim.deadline <= now then
-        return MISSING
-    elseif has_id(claim.raw, sub(body, ID_FROM, ID_TO)) then
-        return extend(lock, index, claim, HELD, lease, lease, body)
-    elseif not has_id(claim.raw, old_id) then
-        return MISSING
+    local lives = claim and claim.deadline > now
+    local is_holder = op.stamp ~= 0
+    if is_holder and (grace_left > 0 or not lives) and may_restore(key, op, old_id) then
+        return restore(key, lock, op, old_id)
+    elseif grace_left > 0 or (lives and is_unconfirmed(lock, claim, op)) then
+        return later(closed_ms or 100)
+    elseif lives and has_id(claim.raw, id_in(op.body)) then
+        extend(lock, index, claim, HELD, op.lease, op.body)
+        return done(op.ticket)
+    elseif not lives or not has_id(claim.raw, old_id) then
+        return missing()
     end
     if lock.count == 1 then
         lock.latest = 0
     end
-    if replace(lock, index, claim, encode(HELD, ticket, now + lease, body)).mode ~= claim.mode then
+    local raw = encode(HELD, op.ticket, now + op.lease, op.body)
+    if replace(lock, index, claim, raw).mode ~= claim.mode then
         settle(lock, claim)
     end
-    return DONE, ticket
+    return done(op.ticket)
 end

@@ -1,67 +1,98 @@
 -- A count-down latch: a hash that exists while it is armed. `latch` is the round, a ticket, so that
 -- neither a waiter nor a resent count-down of one round is taken for part of the next. `count` is
 -- what is left, `clients` lists who waits, and each count-down leaves a field named by its id.
+--
+-- takes numbers: OP_ARM OP_COUNT OP_AWAIT FLAG_EXACT NOTICE_OPENED CODE_MISMATCH CODE_LOST
+-- takes common/builtins: call pack unpack_from band find sub concat digits
+-- takes common/clock: steady
+-- takes common/callers: callers
+-- takes common/header: header
+-- takes common/incarnation: incarnation
+-- takes common/recent: remember recall
+-- takes common/format: handlers
+-- takes common/answer: done done_with queued busy refused
+-- takes native/ticket: next_ticket
+-- takes native/notices: notify
+-- gives: read_latch open_latch
 
-local function read_latch(key)
+local CLIENT_ID_SIZE, NO_SERIAL = 22, '00000000000000'
+
+-- The round, the count and the clients, or nothing if it is open.
+function read_latch(key)
     local fields = call('HMGET', key, 'latch', 'count', 'clients')
     if fields[1] then
         return tonumber(fields[1]), tonumber(fields[2]), fields[3]
     elseif call('EXISTS', key) == 1 then
-        error({ code = MISMATCH, text = 'a hash that is not a latch' })
+        error({ code = CODE_MISMATCH, text = 'a hash that is not a latch' })
     end
 end
 
-local function open_latch(key, round, clients)
-    for at = 1, #clients, #sender do
-        notify(OPENED, sub(clients, at, at + #sender - 1) .. '00000000000000', round, 0)
+function open_latch(key, round, clients)
+    for at = 1, #clients, CLIENT_ID_SIZE do
+        notify(NOTICE_OPENED, sub(clients, at, at + CLIENT_ID_SIZE - 1) .. NO_SERIAL, round, 0)
     end
     call('UNLINK', key)
 end
 
--- `place` is the count.
-handlers[ARM] = function(key, _, _, _, count, id)
-    local round = read_latch(key)
+-- The body is the request's id, and the argument is the count.
+handlers[OP_ARM] = function(key, op)
+    local id, round = op.body, read_latch(key)
     if round and call('HGET', key, 'armed_by') ~= id then
-        return recall(id) and DONE or BUSY
+        return recall(id) and done() or busy(0)
     elseif round then
         call('HSET', key, 'armed_by', id)
     elseif not recall(id) then
-        round = digits(next_ticket(0))
-        call('HSET', key, 'latch', round, 'count', digits(count), 'clients', '', 'armed_by', id)
-        remember(id, true)
+        call('HSET', key, 'latch', digits(next_ticket(0)), 'count',
+            digits(unpack_from('<d', op.arguments)), 'clients', '', 'armed_by', id)
+        remember(id)
     end
-    return DONE
+    return done()
 end
 
--- Counts down if `ticket` is the round, else only looks. Answers the round; `reaps` is the count.
-handlers[COUNT] = function(key, _, ticket, _, _, id)
+-- Counts down if the ticket is the round, else only looks. Answers the round and the count.
+handlers[OP_COUNT] = function(key, op)
     local round, count, clients = read_latch(key)
-    if not round then
-        return DONE
-    elseif round == ticket then
-        if call('HSET', key, id, '') == 1 then
+    if round == op.ticket then
+        if call('HSET', key, op.body, '') == 1 then
             count = call('HINCRBY', key, 'count', '-1')
         end
         if count == 0 then
             open_latch(key, round, clients)
         end
     end
-    return DONE, round, 0, count
+    return done_with(pack('<dd', round or 0, count or 0))
 end
 
--- With HOLDING, `ticket` is the round that the waiter first saw.
-handlers[AWAIT] = function(key, flags, ticket, _, place, _, _, stamp)
-    local round, _, clients = read_latch(key)
-    local waited = band(flags, HOLDING) ~= 0
-    if round and (round == ticket or not waited) then
-        if not find(clients, sender, 1, true) then
-            call('HSET', key, 'clients', clients .. sender)
+local PRUNE_EVERY = 64
+
+-- A waiter asks every second, and is listed again if it was dropped by mistake. So now and then
+-- those that have not called lately are dropped, and the list does not grow with all who ever came.
+local function add_client(key, clients, place_ms)
+    if #clients / CLIENT_ID_SIZE % PRUNE_EVERY == PRUNE_EVERY - 1 then
+        local present = {}
+        for at = 1, #clients, CLIENT_ID_SIZE do
+            local id = sub(clients, at, at + CLIENT_ID_SIZE - 1)
+            if callers[id] and steady < callers[id].heard_at + place_ms then
+                present[#present + 1] = id
+            end
         end
-        return QUEUED, round, place
+        clients = concat(present)
     end
-    local started_us = (life.born - life.uptime + 1000) * 1000
-    if waited and stamp ~= life.stamp and not life.was_replica and started_us > ticket then
-        return LOST, 0, 0, 0, 'the server restarted and no longer has the latch'
+    call('HSET', key, 'clients', clients .. header.sender)
+end
+
+-- With EXACT, the ticket is the round that the waiter first saw.
+handlers[OP_AWAIT] = function(key, op)
+    local round, _, clients = read_latch(key)
+    local has_waited = band(op.flags, FLAG_EXACT) ~= 0
+    if round and (round == op.ticket or not has_waited) then
+        if not find(clients, header.sender, 1, true) then
+            add_client(key, clients, op.place)
+        end
+        return queued(round, op.place, 0)
+    elseif has_waited and op.stamp ~= header.caller.stamp and not incarnation.was_replica
+        and incarnation.started_us > op.ticket then
+        return refused(CODE_LOST, 'the server restarted and no longer has the latch')
     end
-    return DONE, ticket
+    return done(op.ticket)
 end

@@ -1,42 +1,47 @@
 -- Telling clients what became of their claims: one message a client and call. The caller's own
 -- notices ride back on the reply.
-
-local GRANTED, EVICTED, OPENED = 1, 2, 3 -- as in store/store.h
+--
+-- takes common/builtins: try_call pack unpack_from
+-- takes common/header: header
+-- takes native/claim: CLAIM_ID
+-- gives: notify notify_owner has_notices send_notices drop_notices
 
 local outbox, recipients, recipient_count = {}, {}, 0
+has_notices = false
 
-local function post(client, notice)
-    local earlier = outbox[client]
+-- `id` has a claim's id from byte `at` on: 22 characters of its client, then 14 of its serial.
+function notify(kind, id, ticket, sweeps, at)
+    local client, serial = unpack_from('c22c14', id, at)
+    local notice, earlier = pack('<Bc14dd', kind, serial, ticket, sweeps), outbox[client]
     if earlier then
         outbox[client] = earlier .. notice
     else
-        recipient_count = recipient_count + 1
+        recipient_count, has_notices = recipient_count + 1, true
         outbox[client], recipients[recipient_count] = notice, client
     end
 end
 
--- `id` has a claim's id from byte `at` on: 22 characters of its client, then 14 of its serial.
-local function notify(kind, id, ticket, reaps, at)
-    local client, serial = unpack_from('c22c14', id, at)
-    post(client, pack('<Bc14dd', kind, serial, ticket, reaps))
+function notify_owner(kind, claim, sweeps)
+    notify(kind, claim.raw, claim.ticket, sweeps, CLAIM_ID)
 end
 
-local function notify_owner(kind, claim, reaps)
-    notify(kind, claim.raw, claim.ticket, reaps, CLAIM_ID)
-end
-
-local function send_notices()
+-- Returns the caller's own.
+function send_notices()
     local own
     for index = 1, recipient_count do
         local client = recipients[index]
-        if client == sender then
+        if client == header.sender then
             own = outbox[client]
         else
             -- Waiters also ask by themselves, so a refusal must not fail the call.
-            redis.pcall('SPUBLISH', wake_prefix .. client, outbox[client])
+            try_call('SPUBLISH', header.wake_prefix .. client, outbox[client])
         end
         outbox[client] = nil
     end
-    recipient_count = 0
+    recipient_count, has_notices = 0, false
     return own
+end
+
+function drop_notices()
+    outbox, recipient_count, has_notices = {}, 0, false
 end

@@ -1,112 +1,166 @@
--- Putting claims back in the grace after a restart (common/restart.lua).
+-- Taking a holder's word for its claim, when the server may have forgotten some of what it did.
+--
+-- A holder that is sure cannot have had a successor. Nor can one in doubt whose client *witnessed*
+-- the outage: it saw all along that the server admitted nobody. Any other holder in doubt keeps
+-- only a claim that is still here, in the list or the ledger.
+--
+-- takes library: RULE
+-- takes numbers: FLAG_IN_DOUBT FLAG_WITNESSED
+-- takes common/builtins: call unpack_from band byte
+-- takes common/clock: now
+-- takes common/callers: change_stamp
+-- takes common/header: header
+-- takes common/incarnation: grace_left
+-- takes common/recent: recall
+-- takes common/answer: done missing later
+-- takes common/record: HELD BODY_HEAD id_in encode
+-- takes native/claim: WAITING RESTORED DOUBTFUL FORCED_DEADLINE decode has_id last_write_of
+-- takes native/ticket: note_ticket
+-- takes native/summary: COUNTS_PER_MODE HOLDERS
+-- takes native/key: expire
+-- takes native/list: claims_between all_claims
+-- takes native/find: locate
+-- takes native/ledger: page_of enter revoke entered_as is_relied_on
+-- takes native/admit: overflows clashes_with_any
+-- takes native/edit: replace extend insert remove_where
+-- gives: is_other_type may_restore is_unconfirmed install restore
 
--- Whether a holder that `stamp` shows to be from before a restart may put its claim back.
-local function may_put_back(stamp)
-    return life.restoring and stamp ~= 0 and stamp ~= life.stamp
+function is_other_type(lock, capacity, fingerprint)
+    return lock.count > 0 and (fingerprint ~= lock.fingerprint or capacity ~= lock.capacity)
 end
 
--- Whether a claim can stand beside those already put back. Had the server restarted twice, a holder
--- in doubt could have missed a successor in between, so such claims give way to later tickets.
-local function make_room(lock, claim, other_type)
-    local rivals, weight = {}, claim.weight
+local function is_in_doubt(op)
+    return band(op.flags, FLAG_IN_DOUBT) ~= 0
+end
+
+-- Whether the caller's claim with this id counts as alive although the list says otherwise. The
+-- ids that are recalled were released or forced in the grace, perhaps while this was on its way.
+function may_restore(key, op, id)
+    local raw = entered_as(page_of(key), key, op.ticket)
+    if raw and has_id(raw, id) and is_relied_on(raw) then
+        return true
+    end
+    return grace_left > 0 and header.caller.grace > 0 and op.stamp ~= 0
+        and op.stamp ~= header.caller.stamp and not recall(id)
+        and (not is_in_doubt(op) or band(op.flags, FLAG_WITNESSED) ~= 0)
+end
+
+-- Whether a listed claim cannot be relied on yet by a holder in doubt. In the grace a successor may
+-- still come back, and after it old claims may be taking up the permits.
+function is_unconfirmed(lock, claim, op)
+    return is_in_doubt(op) and op.stamp ~= header.caller.stamp
+        and (grace_left > 0 or claim.state == WAITING or overflows(lock, lock.held_weight))
+end
+
+-- From the summary alone, which spares each of a crowd of readers a walk of the list.
+local function may_have_rival(lock, claim, listed)
+    local counts, is_counted = lock.counts, listed and listed.state ~= WAITING
+    for at = 1, #counts, COUNTS_PER_MODE do
+        local mode = (at - 1) / COUNTS_PER_MODE
+        local others = counts[at + HOLDERS] - (is_counted and listed.mode == mode and 1 or 0)
+        if others > 0 and band(claim.conflicts, 2 ^ mode) ~= 0 then
+            return true
+        end
+    end
+    return overflows(lock, lock.held_weight + (is_counted and 0 or claim.weight))
+end
+
+-- The state in which this incarnation last wrote a claim as granted, or nil.
+local function entered_state(lock, claim)
+    local raw = entered_as(lock.page, lock.key, claim.ticket)
+    return raw and byte(raw, 4)
+end
+
+-- Two claims that exclude each other were not held together, so the earlier had gone before the
+-- later was granted. An earlier one is therefore left over in old data and is removed, unless it
+-- has been confirmed here. A later one means that this claim is over. Returns whether it can stand.
+local function make_room(lock, claim, is_of_other_type, in_doubt)
+    local left_over, restored_weight = {}, claim.weight
     for _, other in ipairs(all_claims(lock)) do
-        if (other.state == PUT_BACK or other.state == DOUBTFUL) and other.deadline > now
-            and other.ticket ~= claim.ticket then
-            rivals[#rivals + 1], weight = other, weight + other.weight
+        local state = other.ticket ~= claim.ticket and (entered_state(lock, other) or DOUBTFUL)
+        if state and (is_of_other_type or overflows(lock, claim.weight + other.weight)
+                or clashes_with_any(claim, { other }, 1)) then
+            local is_confirmed = state == RESTORED or (in_doubt and state ~= DOUBTFUL)
+            if other.ticket < claim.ticket and not is_confirmed then
+                left_over[other.raw] = true
+            elseif other.state ~= WAITING or is_of_other_type then
+                return false
+            end
+        elseif state == RESTORED then
+            restored_weight = restored_weight + other.weight
         end
     end
-    local doomed = {}
-    for _, other in ipairs(rivals) do
-        local clashes = other_type or clashes_with_any(claim, { other }, 1)
-        if other.state == DOUBTFUL and other.ticket < claim.ticket
-            and (clashes or overflows(lock, weight)) then
-            doomed[other.raw], weight = true, weight - other.weight
-        elseif clashes then
-            return false
-        end
-    end
-    if not other_type and overflows(lock, weight) then
+    if not is_of_other_type and overflows(lock, restored_weight) then
         return false
     end
-    -- An old snapshot's claims of another type had all gone before this one was made.
     remove_where(lock, 1, claims_between(lock, 1, lock.count), function(raw)
-        return other_type or doomed[raw]
+        if left_over[raw] then
+            revoke(lock.page, lock.key, decode(raw))
+        end
+        return left_over[raw]
     end)
     return true
 end
 
--- Notes a claim that is coming back, and returns whether an earlier one might be in its way. Most
--- locks' holders all fit together, and this spares each of them a walk of the list.
-local function may_meet_rival(key, claim, capacity)
-    if not life.restoring then
+-- Writes the caller's claim as granted, whether or not it is listed, and returns whether it could.
+-- `old_id` is the id that it had, if the body gives it another.
+function install(key, lock, op, state, old_id)
+    local page, ticket = page_of(key), op.ticket
+    local entered = not old_id and entered_as(page, key, ticket)
+    local claim = decode(encode(state, ticket, now + op.lease, op.body)
+        .. (entered and last_write_of(decode(entered)) or ''))
+    note_ticket(ticket)
+    if not lock then
+        call('RPUSH', key, claim.raw)
+        enter(page, key, ticket, claim.raw)
+        expire(key, claim.deadline)
         return true
     end
-    local back = life.back[key] or { conflicts = 0, weight = 0, by_ticket = {} }
-    local conflicts, weight = back.conflicts, back.weight + claim.weight
-    back.conflicts, back.weight = bit.bor(conflicts, claim.conflicts), weight
-    life.back[key], back.by_ticket[claim.ticket] = back, claim.raw
-    return band(conflicts, 2 ^ claim.mode) ~= 0 or (capacity > 0 and weight > capacity)
-end
-
--- Whether a later claim that excludes this one has been put back, and may have gone again.
-local function had_successor(key, claim, capacity)
-    for ticket, raw in pairs(life.back[key].by_ticket) do
-        local later = ticket > claim.ticket and decode(raw)
-        if later and (clashes_with_any(claim, { later }, 1)
-                or (capacity > 0 and claim.weight + later.weight > capacity)) then
-            return true
-        end
-    end
-    return false
-end
-
--- `old_id` is the id that it may be there under, if that is not its own.
-local function put_back(key, lock, ticket, lease, body, state, old_id)
-    state = state or PUT_BACK
-    local claim = decode(encode(state, ticket, now + lease, body))
-    local _, _, _, capacity, _, fingerprint = unpack_from(TERMS, body)
-    local contested = may_meet_rival(key, claim, capacity)
-    high_water = math.max(high_water, ticket)
-    if contested and state == DOUBTFUL and had_successor(key, claim, capacity) then
-        return MISSING
-    elseif not lock then
-        call('RPUSH', key, claim.raw)
-        expire(key, claim.deadline)
-        return DONE, ticket
-    end
-    local other_type = is_other_type(lock, capacity, fingerprint)
-    if (other_type or contested) and not make_room(lock, claim, other_type) then
-        return MISSING
-    end
-    local index, there = locate(lock, ticket)
-    if not there then
-        insert(lock, index, claim)
-        return DONE, ticket
-    elseif has_id(there.raw, sub(body, ID_FROM, ID_TO))
-        or (old_id and has_id(there.raw, old_id)) then
-        return extend(lock, index, there, state, lease, lease, body)
-    end
-    return MISSING
-end
-
--- Whether the server started with a list that had gone on without this claim. Its successor may be
--- in doubt too, and come back only after the grace.
-local function is_overtaken(key, lock, ticket)
-    if ticket >= life.last_found[key] then
+    local index, listed = locate(lock, ticket)
+    local is_own = listed and has_id(listed.raw, id_in(op.body))
+    if listed and (listed.deadline == FORCED_DEADLINE
+            or not (is_own or old_id and has_id(listed.raw, old_id))) then
         return false
     end
-    local own = lock and select(2, locate(lock, ticket))
-    return not own or own.deadline <= now
+    local _, _, _, capacity, _, fingerprint = unpack_from(BODY_HEAD, op.body)
+    local is_of_other_type = is_other_type(lock, capacity, fingerprint)
+    if is_of_other_type or RULE or may_have_rival(lock, claim, listed) then
+        if not make_room(lock, claim, is_of_other_type, is_in_doubt(op)) then
+            return false
+        end
+        index, listed = locate(lock, ticket)
+    end
+    if is_own then
+        extend(lock, index, listed, state, op.lease, op.body)
+    elseif listed then
+        replace(lock, index, listed, claim.raw)
+    else
+        insert(lock, index, claim)
+    end
+    return true
 end
 
--- A holder in doubt stays so until the grace is over, when no later ticket can come back any more.
-local function come_back(key, lock, flags, ticket, lease, body, old_id)
-    local sure = band(flags, IN_DOUBT) == 0
-    local state = sure and PUT_BACK or DOUBTFUL
-    life.last_found[key] = life.last_found[key] or lock and lock.latest > now and lock.last or 0
-    if not sure and is_overtaken(key, lock, ticket)
-        or put_back(key, lock, ticket, lease, body, state, old_id) ~= DONE then
-        return MISSING
+local CROWDED_RETRY_MS = 100
+
+-- As install(), with the answer. A holder in doubt stays so until no successor can come back.
+function restore(key, lock, op, old_id)
+    -- A request that was sent while its holder was sure could be held up on the way through one
+    -- grace, a successor's turn, and into a second grace. So it has to name this one.
+    if grace_left > 0 and header.known_stamp ~= header.caller.stamp then
+        return later(1)
     end
-    return sure and DONE or LATER, ticket, life.closed_for
+    local in_doubt = is_in_doubt(op) and op.stamp ~= header.caller.stamp
+    local state = grace_left == 0 and HELD or in_doubt and DOUBTFUL or RESTORED
+    if not install(key, lock, op, state, old_id) then
+        -- Should this answer be lost, the next ping must not confirm the claim.
+        if op.stamp == header.caller.stamp then
+            change_stamp(header.caller)
+        end
+        return missing()
+    elseif state == DOUBTFUL then
+        return later(math.min(grace_left, math.ceil(op.lease / 3)))
+    elseif in_doubt and lock and overflows(lock, lock.held_weight) then
+        return later(CROWDED_RETRY_MS)
+    end
+    return done(op.ticket)
 end

@@ -71,13 +71,6 @@ static void lock_channel(const lk_locus_t *locus, GString *out)
     append_tagged(locus, out);
 }
 
-/* The Lua names the channels itself, and asks only whether this is empty. */
-static void wake_prefix(const lk_locus_t *locus, GString *out)
-{
-    if (locus->sharded)
-        g_string_append(out, "sharded");
-}
-
 const lk_format_t lk_redisson_format = {
     .name = "redisson",
     .lua = lk_redisson_lua,
@@ -87,7 +80,6 @@ const lk_format_t lk_redisson_format = {
     /* A Redisson reader that renews sets the whole hash's TTL to its lockWatchdogTimeout. */
     .shared_lease_ms = 30000,
     .admits = admits,
-    .wake_prefix = wake_prefix,
     .lock_channel = lock_channel,
     .second_key = second_key,
     .cluster_objection = cluster_objection,

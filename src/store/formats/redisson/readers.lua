@@ -1,4 +1,10 @@
 -- Readers of an RReadWriteLock. Each has a field in the hash, and lives as long as its markers do.
+--
+-- takes common/builtins: call try_call digits
+-- takes common/foreign: NO_KEY NO_TTL prolong
+-- takes redisson/names: READ_WRITE_CHANNEL WAKE_ONE marker_of
+-- takes redisson/turns: free
+-- gives: reader_ttl keep_reader release_reader
 
 local SAMPLE = 16
 local UNKNOWN = 1 / 0 -- so that it is the longest
@@ -6,15 +12,15 @@ local UNKNOWN = 1 / 0 -- so that it is the longest
 -- While a slot migrates, a marker that is not here may be on the other node. Redis then refuses a
 -- command that names both it and the hash.
 local function marker_ttl(key, marker)
-    local ttl = redis.pcall('PTTL', marker)
+    local ttl = try_call('PTTL', marker)
     if ttl == NO_KEY then
-        return tonumber(redis.pcall('EXISTS', key, marker)) and 0 or UNKNOWN
+        return tonumber(try_call('EXISTS', key, marker)) and 0 or UNKNOWN
     end
     return tonumber(ttl) and ttl ~= NO_TTL and ttl + 1 or UNKNOWN
 end
 
 -- 0 for a reader that is dead.
-local function reader_ttl(key, owner, holds)
+function reader_ttl(key, owner, holds)
     local longest = 0
     for number = 1, tonumber(holds) or 0 do
         longest = math.max(longest, marker_ttl(key, marker_of(key, owner, number)))
@@ -31,7 +37,7 @@ local function longest_ttl(key, fields)
 end
 
 -- Without its marker, the next release by any other reader would erase this one.
-local function keep_reader(key, id, lease)
+function keep_reader(key, id, lease)
     local marker = marker_of(key, id, 1)
     call('SET', marker, '1', 'PX', digits(math.max(lease, call('PTTL', marker), 1)))
     if call('PTTL', key) ~= NO_TTL then
@@ -40,8 +46,8 @@ local function keep_reader(key, id, lease)
 end
 
 -- The hash is left to last as long as its readers. In a crowd it is enough to know that one lives.
-local function release_reader(key, id)
-    redis.pcall('DEL', marker_of(key, id, 1))
+function release_reader(key, id)
+    try_call('DEL', marker_of(key, id, 1))
     call('HDEL', key, id)
     local fields = call('HRANDFIELD', key, SAMPLE, 'WITHVALUES')
     local ttl = longest_ttl(key, fields)

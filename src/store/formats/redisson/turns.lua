@@ -3,6 +3,14 @@
 -- they all stand back for a moment. Nor is it often one of Latchkey's own waiters, so a client that
 -- frees a lock which another was refused lets that one go first. This is only courtesy, so it lives
 -- in the library's memory.
+--
+-- takes numbers: FLAG_TRY
+-- takes common/builtins: call band
+-- takes common/clock: now
+-- takes common/header: header
+-- takes common/answer: busy later
+-- takes redisson/names: announce
+-- gives: note_refusal stand_back free
 
 local RUN_MS, SHORTEST_PAUSE_MS, LONGEST_PAUSE_MS = 8, 2, 8
 local IDLE_MS = 50 -- free for so long, a lock was not being kept from anyone
@@ -20,13 +28,13 @@ local function run_of(key)
     return runs[key]
 end
 
-local function note_refusal(key)
-    local run = run_of(key)
+function note_refusal(key)
+    local run, sender = run_of(key), header.sender
     run.refused = (run.refused and run.refused ~= sender) or sender -- true for several clients
 end
 
 local function note_awaited_release(key)
-    local run = run_of(key)
+    local run, sender = run_of(key), header.sender
     run.since, run.released_at = run.since or now, now
     run.yielder, run.refused = run.refused and run.refused ~= sender and sender, nil
     if now - run.since >= RUN_MS then
@@ -36,11 +44,10 @@ local function note_awaited_release(key)
     end
 end
 
--- LATER or BUSY if the caller has to leave a free lock to others, and for how long. Whoever had it
--- last comes last.
-local function pause_before(key, flags)
-    local run = runs[key]
-    if not run or not run.since or band(flags, TRY) ~= 0 then
+-- The answer if the caller has to leave a free lock to others. Whoever had it last comes last.
+function stand_back(key, flags)
+    local run, sender = runs[key], header.sender
+    if not run or not run.since or band(flags, FLAG_TRY) ~= 0 then
         return nil
     end
     local clock_went_back = run.since > now + LONGEST_PAUSE_MS
@@ -50,14 +57,14 @@ local function pause_before(key, flags)
     end
     local pause = run.since - now + (run.ended_by == sender and 1 or 0)
     if pause > 0 then
-        return LATER, pause
+        return later(pause)
     elseif run.yielder == sender and now < run.released_at + SHORTEST_PAUSE_MS then
         run.refused = sender
-        return BUSY, SHORTEST_PAUSE_MS
+        return busy(SHORTEST_PAUSE_MS)
     end
 end
 
-local function free(key, channel, message)
+function free(key, channel, message)
     call('DEL', key)
     if announce(channel, key, message) then
         note_awaited_release(key)

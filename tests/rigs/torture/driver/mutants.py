@@ -35,8 +35,8 @@ MUTANTS = {
         Mix({}, {}, {faults.fail_over: 1}),
     ),
     "restart-grace": Mutant(
-        "src/store/formats/common/restart.lua",
-        "if left <= 0 or grace == 0 or",
+        "src/store/formats/common/incarnation.lua",
+        "if grace_left <= 0 or",
         "if true or",
         "single",
         Mix({}, {faults.silence_link: 1}, {faults.restart_empty: 1}),
@@ -57,8 +57,8 @@ MUTANTS = {
     ),
     "owner-check": Mutant(
         "src/store/formats/native/keep.lua",
-        " and has_id(first, id) and leave_line(key) then",
-        " and leave_line(key) then",
+        " and has_id(first, id) and leave_plain(key, first) then",
+        " and leave_plain(key, first) then",
         "single",
         Mix({faults.freeze_client: 1}, {}, {}),
     ),

@@ -1,4 +1,15 @@
--- What operators see of Redisson's locks, and forcing one open.
+-- The redisson format's library: what operators see of its locks, and forcing one open.
+--
+-- takes common/builtins: call find sub
+-- takes common/format: format
+-- takes common/record: ID_FROM ID_TO
+-- takes common/foreign: NO_TTL foreign_data
+-- takes common/serve:
+-- takes common/ping:
+-- takes common/server:
+-- takes redisson/names: MUTEX_CHANNEL READ_WRITE_CHANNEL WAKE_ONE WAKE_ALL WRITER announce
+-- takes redisson/readers: reader_ttl
+-- takes redisson/lock:
 
 -- Redisson's is a UUID and a thread's number.
 local function looks_like_owner(owner)

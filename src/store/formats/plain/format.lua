@@ -1,35 +1,45 @@
 -- The classic lock: a string that holds its owner's id, set with NX and a TTL.
+--
+-- takes numbers: OP_ACQUIRE OP_RENEW OP_RELEASE
+-- takes common/builtins: call find digits
+-- takes common/format: handlers format
+-- takes common/answer: done missing
+-- takes common/record: id_in
+-- takes common/foreign: NO_KEY NO_TTL OWNER_MAX prolong busy_for foreign_data
+-- takes common/serve:
+-- takes common/ping:
+-- takes common/server:
 
 function format.free(key)
     call('DEL', key)
 end
 
-handlers[ACQUIRE] = function(key, _, _, lease, _, body)
-    local id = sub(body, ID_FROM, ID_TO)
+handlers[OP_ACQUIRE] = function(key, op)
+    local id, lease = id_in(op.body), op.lease
     -- GET makes a key of another type an error rather than a holder.
     local owner = call('SET', key, id, 'NX', 'PX', digits(lease), 'GET')
     if owner == id then
         prolong(key, lease)
     elseif owner then
-        return busy(call('PTTL', key), lease)
+        return busy_for(call('PTTL', key), lease)
     end
-    return DONE
+    return done()
 end
 
-handlers[RENEW] = function(key, _, _, lease, _, body)
-    if call('GET', key) ~= sub(body, ID_FROM, ID_TO) then
-        return MISSING
+handlers[OP_RENEW] = function(key, op)
+    if call('GET', key) ~= id_in(op.body) then
+        return missing()
     end
-    prolong(key, lease)
-    return DONE
+    prolong(key, op.lease)
+    return done()
 end
 
-handlers[RELEASE] = function(key, _, _, _, _, id)
-    if call('GET', key) ~= id then
-        return MISSING
+handlers[OP_RELEASE] = function(key, op)
+    if call('GET', key) ~= op.body then
+        return missing()
     end
     format.free(key)
-    return DONE
+    return done()
 end
 
 -- Any short string may be a lock. One that expires and is neither prose nor JSON looks like one.

@@ -1,0 +1,56 @@
+-- The answers that an operation can get. redis/wire.c reads them.
+--
+-- takes numbers: DONE QUEUED BUSY MISSING CODE_LATER CODE_FAULT
+-- takes common/builtins: pack find
+-- gives: done done_with queued busy missing later refused thrown
+
+local function answer(code, ticket, wait_ms, sweeps, text)
+    return pack('<BdddI4c0', code, ticket, wait_ms, sweeps, #text, text)
+end
+
+-- A string costs far more than a number, so this commonest answer is its ticket, counted down from
+-- a base so that no ordinary integer reply can pass for a grant.
+function done(ticket)
+    ticket = ticket or 0
+    return ticket < 2 ^ 52 and -1000000 - ticket or answer(DONE, ticket, 0, 0, '')
+end
+
+-- `results` are packed in a layout of the operation's own.
+function done_with(results)
+    return answer(DONE, 0, 0, 0, results)
+end
+
+-- After `wait_ms`, what is in the way may have run out. A grant message has to match `sweeps`.
+-- `own_head` names the list's first claim if that is the caller's.
+function queued(ticket, wait_ms, sweeps, own_head)
+    return answer(QUEUED, ticket, wait_ms, sweeps, own_head or '')
+end
+
+function busy(wait_ms, own_head)
+    return answer(BUSY, 0, wait_ms, 0, own_head or '')
+end
+
+function missing()
+    return answer(MISSING, 0, 0, 0, '')
+end
+
+-- There is no answer yet, and the store asks again after `wait_ms`.
+function later(wait_ms)
+    return answer(CODE_LATER, 0, wait_ms, 0, '')
+end
+
+function refused(code, text)
+    return answer(code, 0, 0, 0, text)
+end
+
+-- For what a handler threw: { code, text } of its own, or an error of Redis's or Lua's.
+function thrown(cause)
+    local is_table = type(cause) == 'table'
+    if is_table and cause.code then
+        return refused(cause.code, cause.text)
+    end
+    local text = tostring(is_table and cause.err or cause)
+    -- With cluster-allow-reads-when-down, the call is let in and only its first write is refused.
+    return find(text, 'while the cluster is down', 1, true) and later(100)
+        or refused(CODE_FAULT, text)
+end

@@ -1,0 +1,88 @@
+-- What the library remembers of each client that calls it.
+--
+-- A reply tells a client its *stamp*. The client relies on a claim only while replies go on bearing
+-- the stamp under which that claim was last renewed. So changing a client's stamp has it renew
+-- everything, and until it has, its certainty runs out `grace` after `heard_at`.
+--
+-- takes common/builtins: unpack_from
+-- takes common/clock: now steady
+-- gives: callers add_caller change_stamp change_all_stamps restart_stamps prune_callers
+-- gives: other_grace graces_version
+
+-- By id, each with:
+--   database, grace: its settings
+--   generation: how many connections it has abandoned
+--   heard_at, heard_on_wall: its last call, on the steady clock and on the wall clock
+--   cutoff, cutoff_until: see incarnation.lua
+callers = {}
+
+local last_stamp
+
+-- A client that was forgotten here and calls again must not get its old stamp back, so they all
+-- come from one counter.
+function change_stamp(client)
+    last_stamp = last_stamp + 1
+    client.stamp = last_stamp
+end
+
+function change_all_stamps()
+    for _, client in pairs(callers) do
+        change_stamp(client)
+    end
+end
+
+function restart_stamps(random)
+    last_stamp = random
+    change_all_stamps()
+end
+
+local shortest_grace, longest_grace
+graces_version = 0
+
+local function note_graces(shortest, longest)
+    if shortest ~= shortest_grace or longest ~= longest_grace then
+        shortest_grace, longest_grace, graces_version = shortest, longest, graces_version + 1
+    end
+end
+
+-- A grace that some other recent caller has, the longest if it can be, or else the client's own.
+function other_grace(client)
+    return longest_grace ~= client.grace and longest_grace or shortest_grace
+end
+
+-- A few idle clients are kept for long, since they can vouch for the clock. In a crowd each is kept
+-- while it may be relying on a claim, or a request on an abandoned connection may yet arrive.
+local CROWD, PRUNE_EVERY_MS = 256, 60000
+local KEPT_MS, KEPT_IN_CROWD_MS = 300000, 3000
+local count, count_limit, pruned_at = 0, CROWD, 0
+
+function prune_callers(present)
+    if count <= count_limit and steady < pruned_at + PRUNE_EVERY_MS then
+        return
+    end
+    local idle_limit = count > CROWD and KEPT_IN_CROWD_MS or KEPT_MS
+    local shortest, longest = present.grace, present.grace
+    for id, client in pairs(callers) do
+        local kept = math.max(client.grace, client.generation > 0 and KEPT_MS or idle_limit)
+        if steady > client.heard_at + kept then
+            callers[id], count = nil, count - 1
+        else
+            shortest, longest = math.min(shortest, client.grace), math.max(longest, client.grace)
+        end
+    end
+    count_limit, pruned_at = math.max(2 * count, CROWD), steady
+    note_graces(shortest, longest)
+end
+
+-- `batch` begins with the client's settings.
+function add_caller(id, batch)
+    local database, grace = unpack_from('<dd', batch)
+    local client = {
+        database = database, grace = grace, generation = 0, stamp = 0, graces_version = 0,
+        heard_at = steady, heard_on_wall = now, cutoff = 0, cutoff_until = 0,
+    }
+    change_stamp(client)
+    callers[id], count = client, count + 1
+    note_graces(math.min(shortest_grace or grace, grace), math.max(longest_grace or grace, grace))
+    return client
+end

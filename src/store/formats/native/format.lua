@@ -1,0 +1,44 @@
+-- The native format's library: its operations, what they need of an ACL, and the end of each call.
+--
+-- takes common/serve:
+-- takes common/ping:
+-- takes common/server:
+-- takes common/format: format
+-- takes native/claim: recycle_claims
+-- takes native/list: open_count write_locks drop_locks
+-- takes native/notices: has_notices send_notices drop_notices
+-- takes native/admit: reset_grants
+-- takes native/admin: reset_admin_budget
+-- takes native/acquire:
+-- takes native/keep:
+-- takes native/bulk:
+-- takes native/seal:
+-- takes native/guard:
+
+format.commands = {
+    { 'LINDEX', '0' }, { 'LRANGE', '0', '0' }, { 'LPUSH', '' }, { 'RPUSH', '' },
+    { 'LSET', '0', '' }, { 'LINSERT', 'BEFORE', '', '' }, { 'LPOP' }, { 'RPOP' },
+    { 'LREM', '0', '' }, { 'LLEN' }, { 'EXISTS' }, { 'DEL' }, { 'PEXPIREAT', '0' }, { 'PERSIST' },
+}
+format.channel_commands = 'ssubscribe sunsubscribe spublish'
+
+local function reset_budgets()
+    reset_grants()
+    recycle_claims()
+end
+
+function format.recover()
+    drop_locks()
+    drop_notices()
+    reset_budgets()
+    reset_admin_budget()
+end
+
+function format.finish()
+    reset_admin_budget()
+    if open_count > 0 then
+        reset_budgets()
+        write_locks()
+    end
+    return has_notices and send_notices()
+end

@@ -1,0 +1,44 @@
+/* The numbers that the C and the Lua share, beside the opcodes and outcomes of store/op.h and the
+ * notices of store/store.h. The build copies them into the Lua from these three headers (see
+ * `join`), so each has its value written out. */
+#ifndef LK_STORE_FORMATS_NUMBERS_H
+#define LK_STORE_FORMATS_NUMBERS_H
+
+/* Of an operation. */
+enum {
+    LK_FLAG_TRY = 1,        /* an acquire that must not queue */
+    LK_FLAG_RESENT = 2,     /* an earlier attempt may have run */
+    LK_FLAG_HOLDING = 4,    /* a renewal of a claim that the client runs under */
+    LK_FLAG_EXACT = 8,      /* a release's or an await's ticket is its own, and no floor */
+    LK_FLAG_IN_DOUBT = 16,  /* the hold was in doubt when this was sent */
+    LK_FLAG_WITNESSED = 32, /* but all that time the server was seen to admit nobody */
+    LK_FLAG_PLANT = 64,     /* see lk_seal_op_t */
+    LK_FLAG_STRICT = 128    /* see lk_inspect_op_t */
+};
+
+/* What the Lua answers: an lk_outcome_t below LK_FAILED, or one of these. */
+typedef enum lk_code {
+    LK_CODE_LATER = 4, /* ask again after `wait_ms` */
+    LK_CODE_MISMATCH = 5,
+    LK_CODE_DEADLOCK = 6, /* the text is one byte, of those below */
+    LK_CODE_INVALID = 7,
+    LK_CODE_LOST = 8,
+    LK_CODE_DENIED = 9,
+    LK_CODE_FAULT = 10 /* the text is an error of Redis's */
+} lk_code_t;
+
+enum {
+    LK_DEADLOCK_DIRECT = 1,
+    LK_DEADLOCK_THROUGH_WAITERS = 2
+};
+
+enum {
+    /* The default of `restart_grace_ms`. */
+    LK_DEFAULT_GRACE_MS = 2000,
+
+    /* A failover or a slot's move can go unseen for this long, so where sentinels or a cluster
+     * choose the primary the grace is longer by as much. */
+    LK_NEWS_LAG_MS = 200
+};
+
+#endif

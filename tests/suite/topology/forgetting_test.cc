@@ -1,0 +1,290 @@
+// A server that runs on and loses a claim: by a command, by eviction, or by its clock.
+#include "topology/support.h"
+
+#include <list>
+
+namespace topology
+{
+namespace
+{
+
+// Its renewals are far apart, so that only pings keep a holder in touch.
+const char *const with_grace = "restart_grace_ms=2000&watchdog_ms=600000";
+
+struct Loss {
+    const char *name;
+    void (*inflict)(const Server &server);
+};
+
+void evict(const Server &server)
+{
+    server.command("CONFIG SET maxmemory-policy allkeys-lru maxmemory 1");
+    EXPECT_TRUE(eventually([&] { return server.integer("DBSIZE") == 0; }));
+    server.command("CONFIG SET maxmemory-policy noeviction maxmemory 0");
+}
+
+const Loss losses[] = {
+    {"flush", [](const Server &server) { server.command("FLUSHALL"); }},
+    {"del", [](const Server &server) { server.command("DEL latchkey:a"); }},
+    {"swap", [](const Server &server) { server.command("SWAPDB 0 1"); }},
+    {"eviction", evict},
+    {"step", [](const Server &server) { test_server_shift_clock(server, 700000); }},
+    {"functions_too",
+     [](const Server &server) {
+         server.command("FLUSHALL");
+         server.command("FUNCTION FLUSH");
+     }},
+};
+
+struct OwnClock : Server {
+    OwnClock()
+    {
+        test_server_restart_with_own_clock(*this);
+    }
+};
+
+struct Forgetting : testing::TestWithParam<Loss> {
+    OwnClock server;
+    Proxy way{server.port()};
+    Client holder{way.url(with_grace)};
+    Client rival{server.url(with_grace)};
+};
+
+INSTANTIATE_TEST_SUITE_P(, Forgetting, testing::ValuesIn(losses),
+                         [](const auto &each) { return std::string(each.param.name); });
+
+TEST_P(Forgetting, AHolderWithinReachKeepsItsLock)
+{
+    Hold hold(holder, "a");
+    ASSERT_TRUE(api::await_renewal(server)); // the one that follows subscribing
+    GetParam().inflict(server);
+    const Waiter waiter(rival, "a");
+    ASSERT_TRUE(eventually([&] { return Node(server).claims("a") == 2; }));
+    EXPECT_OK(lk_hold_await(hold.hold(), TEST_PATIENCE_MS));
+    EXPECT_FALSE(waiter.done());
+
+    const uint64_t token = hold.token();
+    EXPECT_OK(hold.release());
+    ASSERT_OK(waiter.status());
+    EXPECT_GT(waiter.token(), token);
+}
+
+TEST_P(Forgetting, AHolderOutOfReachIsInDoubtBeforeItIsSucceededAndThenLost)
+{
+    const Hold hold(holder, "a");
+    test_proxy_blackhole(way, TEST_BOTH);
+    GetParam().inflict(server);
+    const Hold successor(rival, "a");
+    EXPECT_STATUS(hold.check(), LK_UNAVAILABLE);
+    test_proxy_blackhole(way, TEST_NEITHER);
+    EXPECT_STATUS(lk_hold_await(hold.hold(), TEST_PATIENCE_MS), LK_LOST);
+    EXPECT_OK(successor.check());
+}
+
+struct Ledger : testing::Test {
+    OwnClock server;
+    Proxy way{server.port()};
+    Client holder{way.url(with_grace)};
+    Client rival{server.url(with_grace)};
+};
+
+TEST_F(Ledger, OnlyTheLostLockIsClosedAndItIsNotCalledBusy)
+{
+    const Hold hold(holder, "a");
+    test_proxy_blackhole(way, TEST_BOTH);
+    server.command("DEL latchkey:a");
+    const Client brisk(server.url(with_grace) + "&timeout_ms=300");
+    EXPECT_TRUE(says(outcome(brisk.cycle("a", 0)), LK_UNAVAILABLE, {"grace"}));
+    EXPECT_OK(rival.cycle("b", 0));
+}
+
+TEST_F(Ledger, ALossThatNobodyNoticedIsNoLossToTheHolder)
+{
+    Hold released(holder, "a");
+    Hold detached(holder, "b");
+    const Hold guarding(holder, "c");
+    server.command("FLUSHALL");
+    EXPECT_OK(released.release());
+    const char *const command[] = {"INCR", "data"};
+    EXPECT_OK(lk_guarded_write(guarding.hold(), 2, command, nullptr, nullptr));
+    EXPECT_EQ(server.command("GET data"), "1");
+    EXPECT_OK(rival.cycle("a", 0));
+    EXPECT_STATUS(rival.cycle("b", 3000), LK_TIMEOUT);
+}
+
+TEST_F(Ledger, AWriterWaitsForEveryReaderThatWasLost)
+{
+    const api::Lock near_side(lk_read_new(rival, "a"));
+    const api::Lock far_side(lk_read_new(holder, "a"));
+    api::Hold near_reader(near_side);
+    const api::Hold far_reader(far_side);
+    test_proxy_blackhole(way, TEST_BOTH);
+    server.command("FLUSHALL");
+    EXPECT_OK(near_reader.release());
+    const api::Hold writer(api::Lock(lk_write_new(rival, "a")));
+    EXPECT_STATUS(lk_hold_check(far_reader), LK_UNAVAILABLE);
+}
+
+TEST_F(Ledger, AHolderThatWasHandedTheLockIsKnownAtOnce)
+{
+    Hold first(rival, "a");
+    const Waiter heir(holder, "a");
+    ASSERT_TRUE(api::await_claims(server, 2));
+    ASSERT_OK(first.release());
+    ASSERT_OK(heir.status());
+    server.command("FLUSHALL");
+    EXPECT_STATUS(rival.cycle("a", 3000), LK_TIMEOUT);
+    EXPECT_OK(heir.check());
+}
+
+TEST_F(Ledger, AnotherListUnderTheKeyDoesNotPassForTheHolders)
+{
+    const Client elsewhere(server.url(with_grace) + "&database=1");
+    const Hold hold(holder, "a");
+    Hold namesake(elsewhere, "a");
+    test_proxy_blackhole(way, TEST_BOTH);
+    server.command("SWAPDB 0 1");
+    size_t removed = 0;
+    ASSERT_OK(lk_force_unlock(rival, "a", 0, &removed));
+    const Hold successor(rival, "a");
+    EXPECT_STATUS(hold.check(), LK_UNAVAILABLE);
+}
+
+TEST_F(Ledger, ManyHoldsAllSurviveAFlush)
+{
+    std::list<Waiter> holds;
+    for (int i = 0; i < 5000 / api::slowdown; i++)
+        holds.emplace_back(holder, std::to_string(i));
+    for (const Waiter &hold : holds)
+        ASSERT_OK(hold.status());
+    server.command("FLUSHALL");
+    EXPECT_NE(rival.cycle("7", 0), LK_OK);
+    EXPECT_TRUE(eventually([&] { return Node(server).keys() == int64_t(holds.size()); }));
+    for (const Waiter &hold : holds)
+        ASSERT_OK(lk_hold_await(hold.hold(), TEST_PATIENCE_MS));
+}
+
+TEST_F(Ledger, AForcedClaimIsNotRestoredEvenIfItsOwnerMissesTheMessage)
+{
+    const char *const modes[] = {"range"};
+    lk_type_def_t def = LK_TYPE_DEF_INIT;
+    def.name = "ruled";
+    def.modes = modes;
+    def.mode_count = 1;
+    def.rule = "return true";
+    const lk_type_t *type = nullptr;
+    test_proxy_drop_messages(way, true);
+    ASSERT_OK(lk_type_register(holder, &def, &type));
+    const api::Hold ruled(api::Lock(lk_custom_new(type, "ruled", "range", "")), api::renewed(3000));
+    const api::Hold plain(api::Lock(holder, "plain"));
+    for (const char *name : {"ruled", "plain"})
+        ASSERT_OK(lk_force_unlock(rival, name, 0, nullptr));
+    EXPECT_TRUE(eventually([&] { return lk_hold_check(ruled) == LK_LOST; }));
+    EXPECT_TRUE(eventually([&] { return lk_hold_check(plain) == LK_LOST; }));
+    EXPECT_TRUE(api::await_no_keys(server));
+}
+
+TEST_F(Ledger, AStepIntoAFixedLeaseDoesNotShortenIt)
+{
+    const api::Hold hold(api::Lock(holder, "a"), api::fixed_lease(5000));
+    test_server_shift_clock(server, 3000);
+    const Hold successor(rival, "a");
+    EXPECT_STATUS(lk_hold_check(hold), LK_LOST);
+}
+
+TEST_F(Ledger, AStepOfLittleOverASecondIsNoticedThoughTheKeyIsStillThere)
+{
+    server.command("CONFIG SET maxmemory-policy volatile-lru");
+    const Client brief(way.url(with_grace));
+    const api::Hold hold(api::Lock(brief, "a"), api::fixed_lease(1800));
+    test_proxy_blackhole(way, TEST_BOTH);
+    test_server_shift_clock(server, 1100);
+    const Hold successor(rival, "a");
+    EXPECT_STATUS(lk_hold_check(hold), LK_LOST);
+}
+
+TEST_F(Ledger, AStepBackAndForthCostsNoHold)
+{
+    const Hold hold(holder, "a");
+    const Contest contest(server.url(with_grace), "b");
+    for (const int64_t shift_ms : {-700000, 0, 700000}) {
+        test_server_shift_clock(server, shift_ms);
+        EXPECT_TRUE(contest.goes_on());
+        EXPECT_STATUS(rival.cycle("a", 3000), LK_TIMEOUT);
+    }
+    EXPECT_OK(hold.check());
+}
+
+// The server cannot tell the silence since from a step of its clock.
+TEST_F(Ledger, AHolderThatDiedInASilenceTurnsNoTryAway)
+{
+    const Client other(way.url(with_grace));
+    for (const bool is_newcomer : {false, true}) {
+        test_proxy_blackhole(way, TEST_NEITHER);
+        const api::Hold hold(api::Lock(is_newcomer ? other : holder, "a"), api::fixed_lease(500));
+        test_proxy_blackhole(way, TEST_BOTH);
+        test_sleep_ms(1200);
+        if (is_newcomer)
+            EXPECT_OK(Client(server.url(with_grace)).cycle("a", 0));
+        else
+            EXPECT_OK(rival.cycle("a", 0));
+        test_proxy_blackhole(way, TEST_NEITHER);
+    }
+}
+
+TEST_F(Ledger, AServerThatStallsCostsNoHoldAndNoGrace)
+{
+    const Hold hold(holder, "a");
+    test_server_freeze(server);
+    ASSERT_TRUE(eventually([&] { return hold.check() == LK_UNAVAILABLE; }));
+    test_server_thaw(server);
+    EXPECT_OK(Client(server.url(with_grace) + "&lazy_connect=true").cycle("b", 0));
+    EXPECT_OK(lk_hold_await(hold.hold(), TEST_PATIENCE_MS));
+}
+
+void set_clock_ahead(const Deployment &cluster, const Node &node, int64_t shift_ms)
+{
+    test_server_restart_with_own_clock(node);
+    test_server_shift_clock(node, shift_ms);
+    test_deployment_settle(cluster);
+}
+
+TEST(Tokens, RiseWhenAFreeLocksSlotMovesToAClockThatIsBehind)
+{
+    const Deployment cluster(sharded(2, 0));
+    const Node source = cluster.primary("latchkey:a");
+    const Node target = cluster.server(source.port() == cluster.server(0).port());
+    set_clock_ahead(cluster, source, 990);
+    const Client one(cluster.url());
+    const Client other(cluster.url());
+    const uint64_t token = Hold(one, "a").token();
+    test_deployment_migrate(cluster, "latchkey:a", target, TEST_MIGRATION_WHOLE);
+    EXPECT_GT(Hold(other, "a").token(), token);
+    EXPECT_TRUE(eventually([&] { return source.keys() + target.keys() == 0; }));
+}
+
+TEST(Tokens, RiseThroughAFailoverToAClockThatIsBehind)
+{
+    const Deployment cluster(sharded(1, 1));
+    const Node primary = cluster.primary("latchkey:a");
+    set_clock_ahead(cluster, primary, 990);
+    const Contest contest(cluster.url("restart_grace_ms=2000"), "a");
+    ASSERT_TRUE(contest.goes_on());
+    test_deployment_fail_over(cluster, "latchkey:a");
+    test_deployment_successor(cluster, "latchkey:a", primary);
+    EXPECT_TRUE(contest.goes_on());
+}
+
+TEST(ClusterAcl, AUserDeniedInfoLocksAfterAnAdministratorHasCalled)
+{
+    const Deployment cluster(sharded(1, 0));
+    ASSERT_OK(Client(cluster.url(with_grace)).cycle("a"));
+    cluster.server(0).command("ACL SETUSER app on >secret ~* &* +@all -info");
+    const Client client(cluster.url(with_grace) +
+                        "&user=app&password=secret&replica_acks=0&eviction_policy=noeviction");
+    test_sleep_ms(110); // until the library is due to look at INFO again
+    EXPECT_OK(client.cycle("a"));
+}
+
+} // namespace
+} // namespace topology
