@@ -18,7 +18,7 @@ EXTRA_PROGRAMS =
 check_LTLIBRARIES =
 BUILT_SOURCES =
 CLEANFILES = $(EXTRA_PROGRAMS)
-EXTRA_DIST = dev doc .clang-format .clang-tidy .luacheckrc
+EXTRA_DIST = dev doc .clang-format .clang-tidy .luacheckrc .ruff.toml
 
 # The whole library with its internal symbols still within reach, which unit tests link to.
 noinst_LTLIBRARIES = libinternal.la

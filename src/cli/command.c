@@ -4,8 +4,6 @@
 
 #include <time.h>
 
-cli_globals_t cli_globals;
-
 static const char *url_from_environment(void)
 {
     const char *url = g_getenv("LATCHKEY_URL");

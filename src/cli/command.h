@@ -1,6 +1,8 @@
-/* What every subcommand shares: its entry point, the global options and its client. */
+/* What every subcommand shares: its entry point and its client. */
 #ifndef CLI_COMMAND_H
 #define CLI_COMMAND_H
+
+#include "cli/globals.h"
 
 #include <latchkey/latchkey.h>
 
@@ -22,16 +24,6 @@ typedef struct cli_command {
 
 extern const cli_command_t cli_run, cli_list, cli_show, cli_top, cli_deadlocks, cli_unlock,
     cli_sweep, cli_install, cli_doctor, cli_bench;
-
-/* The options that every subcommand takes. */
-typedef struct cli_globals {
-    char *url;
-    char *config;
-    gboolean json;
-    gboolean version;
-} cli_globals_t;
-
-extern cli_globals_t cli_globals;
 
 /* Whether an option or the environment says where Redis is. */
 bool cli_knows_server(void);

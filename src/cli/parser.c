@@ -61,7 +61,7 @@ bool cli_parse(const cli_parser_t *parser, bool in_order, char ***words)
     guint count = 1;
     while ((*words)[count] != NULL && strcmp((*words)[count], "--") != 0)
         count++;
-    /* glib drops some "--" and keeps others, so it is shown none. */
+    /* glib drops some "--" and keeps others, so it gets only the words before the first. */
     g_auto(GStrv) tail = g_strdupv(*words + count);
     for (char **word = *words + count; *word != NULL; word++)
         g_clear_pointer(word, g_free);
@@ -106,7 +106,7 @@ bool cli_parse_operands(const cli_command_t *command, const cli_parser_t *parser
             word++;
         return true;
     }
-    /* Options may stand on both sides of the lock's name, which for this takes the first place. */
+    /* Options may follow the lock's name too, so they are parsed again with it as the first word. */
     const bool separated = skip_separator(*words + 1);
     if ((*words)[1] == NULL)
         return true;

@@ -2,25 +2,14 @@
 #ifndef LK_CONFIG_SETTINGS_H
 #define LK_CONFIG_SETTINGS_H
 
+#include "base/address.h"
 #include "base/error.h"
 
 #include <latchkey/client.h>
 
-#define LK_HOST_SIZE 256
 #define LK_ACKS_AUTO (-1)
 
 #define LK_GRACE_MAX_MS 3600000
-
-typedef struct lk_address {
-    char host[LK_HOST_SIZE]; /* a name, an IP address with no brackets, or a socket's path */
-    uint16_t port;           /* 0 for a Unix socket */
-} lk_address_t;
-
-#define LK_ADDRESS_TEXT_SIZE (LK_HOST_SIZE + 8)
-
-/* Writes "host:port", "[v6]:port" or the path, and returns `text`. */
-const char *lk_address_text(const lk_address_t *address, char text[LK_ADDRESS_TEXT_SIZE]);
-bool lk_address_equal(const lk_address_t *a, const lk_address_t *b);
 
 typedef enum lk_topology {
     LK_TOPOLOGY_SINGLE,

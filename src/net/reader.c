@@ -35,10 +35,6 @@ static bool allocate(const input_t *in, redisReply **item, int type, size_t room
     }
     if (*item == NULL)
         *made = (redisReply){.type = type};
-    if (type == REDIS_REPLY_ARRAY)
-        made->element = (redisReply **)(made + 1);
-    else if (room > 0)
-        made->str = (char *)(made + 1);
     *item = made;
     return true;
 }
@@ -115,6 +111,7 @@ static lk_status_t add_text(lk_reader_t *reader, input_t *in, size_t count, cons
         reader->text_room = 2 * had + count + 1;
         if (!allocate(in, &reader->text, reader->type, reader->text_room))
             return LK_UNAVAILABLE;
+        reader->text->str = (char *)(reader->text + 1);
     }
     redisReply *text = reader->text;
     memcpy(text->str + text->len, in->at, count);
@@ -171,6 +168,7 @@ static lk_status_t read_newline(lk_reader_t *reader, input_t *in)
         finish(reader, in, item);
         return LK_OK;
     }
+    item->element = (redisReply **)(item + 1);
     reader->elements += reader->number;
     reader->open[reader->depth].array = item;
     reader->open[reader->depth++].length = length;

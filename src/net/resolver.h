@@ -2,7 +2,7 @@
 #ifndef LK_NET_RESOLVER_H
 #define LK_NET_RESOLVER_H
 
-#include "config/settings.h"
+#include "base/address.h"
 #include "os/loop.h"
 
 #include <netinet/in.h>

@@ -163,7 +163,7 @@ static int top(char **operands)
         return CLI_EXIT_USAGE;
     g_autoptr(lk_client_t) client = NULL;
     int code = cli_connect(&client);
-    /* It goes on through an outage, which is when it is watched. */
+    /* It goes on through an outage, since that is when an operator needs it. */
     for (uint64_t done = 1; client != NULL; done++) {
         const int64_t began = cli_now_ms();
         code = refresh(client, operands[0], rows > 0 ? (guint)rows : rows_on_screen(), live);

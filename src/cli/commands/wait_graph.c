@@ -14,7 +14,7 @@ typedef struct lock {
 typedef struct entry {
     lk_claim_info_t *claim;
     lock_t *lock;
-    struct actor *actor; /* NULL if it will go whatever happens */
+    struct actor *actor; /* NULL if the claim will end whatever the threads do */
 } entry_t;
 
 /* A thread, or a wait that belongs to none. */
@@ -86,7 +86,7 @@ static void add_entry(lock_t *lock, const lk_claim_info_t *claim)
     lock->has_waiter |= !claim->granted;
 }
 
-/* A lock that is listed twice running shows by its tickets, which start again. */
+/* SCAN may give a lock twice in a row, which shows in a ticket that does not rise. */
 static bool continues(const lock_t *lock, const lk_claim_info_t *claim)
 {
     const lk_claim_info_t *last = entry_at(lock, lock->entries->len - 1)->claim;

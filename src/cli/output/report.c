@@ -1,6 +1,6 @@
 #include "cli/output/report.h"
 
-#include "cli/command.h"
+#include "cli/globals.h"
 #include "cli/output/json.h"
 #include "cli/output/text.h"
 

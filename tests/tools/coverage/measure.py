@@ -5,6 +5,7 @@ the first time that it is taken. The branches are both outcomes of every `if` an
 body of every loop and function. `report` reads that log and gcov's counts.
 """
 
+import functools
 import json
 import re
 import subprocess
@@ -36,7 +37,7 @@ class MarkedLua:
         self.texts: dict[str, str] = {}
         for path in sorted(Path("src/store/formats").rglob("*.lua")):
             text = path.read_text()
-            self.texts[text] = TOKEN.sub(lambda token: self._mark(path, token), text)
+            self.texts[text] = TOKEN.sub(functools.partial(self._mark, path), text)
 
     def _mark(self, path: Path, token: re.Match[str]) -> str:
         line = token.string.count("\n", 0, token.start()) + 1

@@ -57,7 +57,8 @@ class Arena:
             self.greetings[name] = worker.hear()
         return workers
 
-    def crew(self, name: str, setup: Setup = Setup()) -> Crew:
+    def crew(self, name: str, setup: Setup | None = None) -> Crew:
+        setup = setup or Setup()
         contender, site = self.contenders[name], self.site(setup.site)
         if contender.resident and name not in self._residents:
             self._residents[name] = self._start(contender, 1, self._lasting)

@@ -13,7 +13,9 @@ PAGE = Path(__file__).resolve().parents[4] / "doc/performance.md"
 
 def _fill(text: str, marker: str, body: str) -> str:
     begin, end = f"<!-- bench:{marker} -->\n", f"<!-- /bench:{marker} -->"
-    text, count = re.subn(f"{begin}.*?{end}", lambda _: f"{begin}{body}{end}", text, flags=re.S)
+    text, count = re.subn(
+        f"{begin}.*?{end}", lambda _: f"{begin}{body}{end}", text, flags=re.DOTALL
+    )
     if count != 1:
         raise SystemExit(f"{PAGE} needs one pair of markers for '{marker}'")
     return text

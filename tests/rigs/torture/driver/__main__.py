@@ -4,9 +4,9 @@ import argparse
 import signal
 import sys
 from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 from random import Random
-from typing import Iterator
 
 import checker_test
 import mutants

@@ -1,7 +1,8 @@
 """The checker's own tests: small histories with a violation planted, beside their lawful twins."""
 
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Iterator, NamedTuple, Sequence
+from typing import NamedTuple
 
 import timeline
 from history import History, Span

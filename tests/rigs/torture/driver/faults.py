@@ -3,9 +3,10 @@ strands that run side by side: of clients, of links and of servers."""
 
 import signal
 import time
+from collections.abc import Callable
 from functools import partial
 from random import Random
-from typing import Callable, NamedTuple
+from typing import NamedTuple
 
 from history import Span
 from journal import now

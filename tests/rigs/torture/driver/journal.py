@@ -4,7 +4,8 @@ import enum
 import os
 import struct
 import time
-from typing import BinaryIO, Iterator, NamedTuple, Sequence
+from collections.abc import Iterator, Sequence
+from typing import BinaryIO, NamedTuple
 
 MILLISECOND = 1_000_000
 SECOND = 1000 * MILLISECOND
@@ -44,7 +45,7 @@ class Journal:
 
     def __init__(self, owner: str, records: Sequence[Record] = ()) -> None:
         self.owner = owner
-        self.file: BinaryIO = open(os.memfd_create(owner), "r+b", buffering=0)
+        self.file: BinaryIO = os.fdopen(os.memfd_create(owner), "r+b", buffering=0)
         self.file.write(b"".join(LAYOUT.pack(*r) for r in [Record(len(records)), *records]))
         self.file.truncate(CAPACITY * LAYOUT.size)
 

@@ -4,8 +4,9 @@ faults at what it guarded. The same faults must do nothing to the real build."""
 import os
 import subprocess
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Iterator, NamedTuple
+from typing import NamedTuple
 
 import faults
 import timeline

@@ -1,11 +1,12 @@
 """The topologies: what each consists of, when it is whole, and how it changes its primaries."""
 
 import contextlib
+import itertools
 import re
 import time
+from collections.abc import Callable
 from pathlib import Path
 from random import Random
-from typing import Callable
 
 from history import History, Span
 from journal import MILLISECOND, SECOND, now
@@ -179,11 +180,11 @@ class Sentinel(Site):
     def is_whole(self) -> bool:
         for sentinel in self.sentinels:
             # Spares waits of 8 to 30 s.
-            sentinel.ask("SENTINEL", "DEBUG", *"info-period 300 publish-period 300".split())
+            sentinel.ask("SENTINEL", "DEBUG", *["info-period", "300", "publish-period", "300"])
             sentinel.ask("SENTINEL", "DEBUG", "tilt-period", 1000)
             seen = sentinel.ask("SENTINEL", "MASTER", SERVICE)
             seen += sentinel.ask("SENTINEL", "REPLICAS", SERVICE)
-            if {b for a, b in zip(seen, seen[1:]) if a == "flags"} != {"master", "slave"}:
+            if {b for a, b in itertools.pairwise(seen) if a == "flags"} != {"master", "slave"}:
                 return False
         return super().is_whole() and self.named() == {self.primaries[0].port}
 

@@ -49,8 +49,10 @@ def draw(violation: Violation, history: History) -> str:
 
     lock = f"{Family(violation.family).name.lower()} {violation.name}"
     lines = [
-        f"{violation.promise} violated on {lock}, in {(end - start) // MILLISECOND} ms "
-        "(. waiting, # good, ~ fault, ! assumption broken, * at fault):"
+        (
+            f"{violation.promise} violated on {lock}, in {(end - start) // MILLISECOND} ms "
+            "(. waiting, # good, ~ fault, ! assumption broken, * at fault):"
+        )
     ]
     for call, owner in sorted(calls[: 2 + MOST_BYSTANDERS]):
         waited = (".", call.began, call.returned or end)

@@ -1,4 +1,4 @@
-#include "config/settings.h"
+#include "base/address.h"
 
 #include <glib.h>
 #include <string.h>

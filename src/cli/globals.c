@@ -1,0 +1,3 @@
+#include "cli/globals.h"
+
+cli_globals_t cli_globals;
