@@ -50,11 +50,17 @@ TEST(Replicas, ABatchSharesOneWait)
     EXPECT_EQ(set.replica().keys(), 300);
 }
 
-TEST(Replicas, AHandOffNeedsNoReplica)
+TEST(Replicas, AHandOffOfALockThatIsHeldBrieflyNeedsNoReplica)
 {
     const Deployment set(replicated(1));
     const Client one(set.url());
     const Client other(set.url());
+    int brief_holds = 0;
+    ASSERT_TRUE(eventually([&] {
+        const Stopwatch watch;
+        brief_holds = other.cycle("a") == LK_OK && watch.ms() < 15 ? brief_holds + 1 : 0;
+        return brief_holds == 3;
+    }));
     Hold hold(one, "a");
     const Waiter waiter(other, "a");
     ASSERT_TRUE(eventually([&] { return set.primary().claims("a") == 2; }));

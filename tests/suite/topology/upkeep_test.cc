@@ -215,6 +215,31 @@ TEST(Upkeep, APlannedFailoverDoesNotWaitForTheOtherReplicaToLoad)
     EXPECT_TRUE(is_loading(heir));
 }
 
+// The old primary goes on answering the client that cannot hear the sentinel.
+TEST(Upkeep, WhenAReplicaThatLacksTheClaimsIsPromotedAHolderRestoresItsOwnOrIsInDoubt)
+{
+    test_deployment_options_t options = monitored(1);
+    options.sentinels = 1;
+    const Deployment set(options);
+    const Proxy sentinel(set.sentinel(0).port());
+    const Client hearing(set.url(grace));
+    const Client deaf("redis+sentinel://127.0.0.1:" + std::to_string(sentinel.port()) +
+                      "/" TEST_SERVICE "?" + grace + "timeout_ms=1000");
+    test_deployment_cut(set, set.server(1));
+    const Hold restored(hearing, "a");
+    const Hold stranded(deaf, "b");
+    ASSERT_EQ(set.server(1).keys(), 0);
+
+    test_proxy_blackhole(sentinel, TEST_BOTH);
+    test_deployment_fail_over(set, "");
+    test_deployment_successor(set, "", set.server(0));
+    const Client rival(set.url(grace));
+    const Hold successor(rival, "b");
+    EXPECT_STATUS(stranded.check(), LK_UNAVAILABLE);
+    EXPECT_STATUS(rival.cycle("a", 300), LK_TIMEOUT);
+    EXPECT_TRUE(eventually([&] { return restored.check() == LK_OK; }));
+}
+
 // The sentinels go on listing the old primary, first as silent and then as loading.
 TEST(Upkeep, ACrashedPrimaryThatReturnsAndLoadsHoldsNothingUp)
 {
@@ -329,7 +354,7 @@ TEST_P(MovedAddress, IsFollowedWithinAThirdOfTheLease)
     const Stopwatch moved;
     for (int64_t began = 0; next.calls("fcall") == 0 && began < 2500; test_sleep_ms(20)) {
         began = moved.ms();
-        ASSERT_OK(client.cycle("a"));
+        Hold(client, std::to_string(began)).release(); // the move may lose it
     }
     EXPECT_TRUE(eventually([&] { return next.calls("fcall") > 0; }, 1000));
 }

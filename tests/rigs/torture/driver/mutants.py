@@ -29,9 +29,9 @@ class Mutant(NamedTuple):
 
 MUTANTS = {
     "replica-acknowledgement": Mutant(
-        "src/store/redis/acknowledge.c",
-        "if (op->finished || op->kind == LK_OP_PING) {",
-        "if (true) {",
+        "src/topology/acks.c",
+        "MAX(server->node.replicas, replicas);",
+        "0 * replicas;",
         "replicas",
         Mix({}, {}, {faults.fail_over: 1}),
     ),
