@@ -202,29 +202,35 @@ static lk_status_t survey(lk_route_t *route, lk_server_t *server, const lk_repli
     return LK_OK;
 }
 
-/* A replica is asked for as long as it counts, even once it has left. */
+static bool is_listed(const char *info, unsigned count, const lk_address_t *address)
+{
+    lk_address_t listed;
+    for (unsigned i = 0; i < count; i++) {
+        if (lk_replica_address(info, i, &listed) && lk_address_equal(&listed, address))
+            return true;
+    }
+    return false;
+}
+
+/* A replica that has left stays a witness for as long as any is missing. */
 static void meet_replicas(lk_route_t *route, const char *info)
 {
     single_t *single = route->state;
     lk_witnesses_t *witnesses = &single->witnesses;
     const lk_server_t *server = single->server;
-    g_autofree lk_address_t *listed = g_new(lk_address_t, LK_REPLICAS_MAX);
-    unsigned count = 0;
-    for (unsigned i = 0; i < MIN(LK_REPLICAS_MAX, lk_info_number(info, "connected_slaves", 0)); i++)
-        count += lk_replica_address(info, i, &listed[count]);
-
-    for (guint i = witnesses->all->len;
-         server->seen.attached >= server->node.replicas && --i > 0;) {
-        const lk_witness_t *witness = lk_witness_at(witnesses, i);
-        bool attached = false;
-        for (unsigned j = 0; j < count; j++)
-            attached |= lk_address_equal(&listed[j], &witness->probe.address);
-        if (!attached)
-            lk_witnesses_remove(witnesses, i);
+    const int64_t connected = lk_info_number(info, "connected_slaves", 0);
+    const unsigned count = (unsigned)CLAMP(connected, 0, LK_REPLICAS_MAX);
+    if (lk_replicas_following(&server->seen, single->given_up_at) >= server->node.replicas) {
+        for (guint i = witnesses->all->len - 1; i > 0; i--) {
+            const lk_witness_t *witness = lk_witness_at(witnesses, i);
+            if (!is_listed(info, count, &witness->probe.address))
+                lk_witnesses_remove(witnesses, i);
+        }
     }
+    lk_address_t address;
     for (unsigned i = 0; i < count && witnesses->all->len <= LK_REPLICAS_MAX; i++) {
-        if (lk_witnesses_find(witnesses, &listed[i]) == NULL)
-            lk_witnesses_add(witnesses, sizeof(witness_t), &single->replica_script, &listed[i]);
+        if (lk_replica_address(info, i, &address) && lk_witnesses_find(witnesses, &address) == NULL)
+            lk_witnesses_add(witnesses, sizeof(witness_t), &single->replica_script, &address);
     }
 }
 
