@@ -15,7 +15,8 @@ LK_API LK_MUST_CHECK lk_status_t lk_acquire(lk_lock_t *lock, const lk_options_t 
 LK_API lk_status_t lk_release(lk_hold_t *hold);
 
 /* Runs once and never inside the call that asked for it: on the client's callback pool, or in
- * lk_run_callbacks(); once the client is closed, on a thread of its own. `hold` is NULL unless an
+ * lk_run_callbacks(); once the client is closed, on a thread of its own, and inside the
+ * call only if the system refuses one. `hold` is NULL unless an
  * acquire succeeded. */
 typedef void (*lk_done_cb)(lk_status_t status, lk_hold_t *hold, void *user_data);
 

@@ -1,6 +1,6 @@
 /* Inspecting, listing, forcing and sweeping locks. */
 #include "admin/walk.h"
-#include "core/hold/handle.h"
+#include "core/lock/handle.h"
 
 /* The reference keeps the client for us if it is closed between two round trips. */
 static lk_status_t walk_names(lk_walk_t *walk, const char *name, const char *pattern)

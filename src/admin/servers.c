@@ -3,7 +3,7 @@
 
 /* Greets a shard as connecting does, which loads the functions if they are missing, and asks what
  * the ACL has to allow. The call's answer has to be cleared. */
-static lk_status_t check_shard(lk_client_t *client, size_t shard, lk_call_t *call)
+static lk_status_t check_shard(lk_client_t *client, size_t shard, lk_sync_op_t *call)
 {
     const lk_status_t status =
         lk_ask(client, &(lk_op_t){LK_OP_HELLO, .shard = shard, .hello.checks_rights = true}, call);
@@ -54,7 +54,7 @@ lk_status_t lk_examine(lk_client_t *client, lk_server_cb each, void *user_data)
     const lk_status_t status = begin_tour(client, &tour);
     for (size_t shard = 0; shard < tour.count; shard++) {
         char address[LK_ADDRESS_TEXT_SIZE];
-        lk_call_t call;
+        lk_sync_op_t call;
         lk_server_info_t server = {
             .address = lk_address_text(&tour.addresses[shard], address),
             .status = check_shard(client, shard, &call),
@@ -77,7 +77,7 @@ lk_status_t lk_install(lk_client_t *client, char **rule)
     tour_t tour;
     lk_status_t status = begin_tour(client, &tour);
     for (size_t shard = 0; status == LK_OK && shard < tour.count; shard++) {
-        lk_call_t call;
+        lk_sync_op_t call;
         status = check_shard(client, shard, &call);
         if (status == LK_OK && shard + 1 == tour.count && rule != NULL)
             *rule = lk_store_acl(&client->settings, tour.prefix, &call.answer.info);

@@ -7,16 +7,16 @@ enum {
     MOST_RESTARTS = 8 /* of one shard's scan */
 };
 
-lk_status_t lk_ask(lk_client_t *client, const lk_op_t *op, lk_call_t *call)
+lk_status_t lk_ask(lk_client_t *client, const lk_op_t *op, lk_sync_op_t *call)
 {
     call->answer = (lk_answer_t){0};
     lk_engine_t *engine = lk_client_enter(client, LK_CLIENT_DRAINING);
-    return engine != NULL ? lk_call(engine, call, op) : lk_thread_error()->status;
+    return engine != NULL ? lk_sync_op_run(engine, call, op) : lk_thread_error()->status;
 }
 
 lk_status_t lk_count_shards(lk_client_t *client, size_t *count)
 {
-    lk_call_t call;
+    lk_sync_op_t call;
     /* One address turns out to be a cluster only once it has been greeted. */
     if (client->settings.lazy_connect && client->settings.address_count == 1)
         lk_ask(client, &(lk_op_t){.opcode = LK_OP_HELLO}, &call);
@@ -28,7 +28,7 @@ lk_status_t lk_count_shards(lk_client_t *client, size_t *count)
 
 /* Starts them under one hold of the mutex, so that they leave together, and awaits them all. */
 static lk_status_t run_wave(const lk_walk_t *walk, const lk_target_t *targets, size_t count,
-                            lk_call_t *calls)
+                            lk_sync_op_t *calls)
 {
     lk_engine_t *engine = lk_client_enter(walk->client, LK_CLIENT_DRAINING);
     if (engine == NULL)
@@ -44,7 +44,7 @@ static lk_status_t run_wave(const lk_walk_t *walk, const lk_target_t *targets, s
                 target->after_ticket, walk->skips_foreign && engine->store->prefix_length == 0};
         else if (op.opcode == LK_OP_FORCE)
             op.force.ticket = target->ticket;
-        lk_call_start(engine, &calls[i], &op);
+        lk_sync_op_start(engine, &calls[i], &op);
     }
     for (size_t i = count; i-- > 0;) {
         if (i + 1 < count)
@@ -55,7 +55,7 @@ static lk_status_t run_wave(const lk_walk_t *walk, const lk_target_t *targets, s
 }
 
 /* Takes a call's answer, and asks again for as long as that target has more to give. */
-static lk_status_t finish_target(lk_walk_t *walk, lk_target_t *target, lk_call_t *call)
+static lk_status_t finish_target(lk_walk_t *walk, lk_target_t *target, lk_sync_op_t *call)
 {
     for (;;) {
         lk_status_t status = lk_future_take(&call->future);
@@ -73,7 +73,7 @@ static lk_status_t finish_target(lk_walk_t *walk, lk_target_t *target, lk_call_t
 
 lk_status_t lk_walk_targets(lk_walk_t *walk, lk_target_t *targets, size_t count)
 {
-    lk_call_t *calls = g_new(lk_call_t, MIN(count, WAVE));
+    lk_sync_op_t *calls = g_new(lk_sync_op_t, MIN(count, WAVE));
     lk_status_t status = LK_OK;
     for (size_t first = 0; first < count && status == LK_OK && !walk->stopped; first += WAVE) {
         const size_t width = MIN(count - first, WAVE);
@@ -129,7 +129,7 @@ static lk_status_t walk_shard(scan_t *scan, size_t shard, const lk_address_t **s
     lk_op_t op = {LK_OP_SCAN, .shard = shard, .scan.pattern = scan->pattern};
     uint64_t connection = 0;
     for (unsigned restarts = 0; restarts <= MOST_RESTARTS;) {
-        lk_call_t call;
+        lk_sync_op_t call;
         lk_status_t status = lk_ask(scan->walk->client, &op, &call);
         if (status != LK_OK)
             return status;

@@ -3,7 +3,7 @@
 #ifndef LK_ADMIN_WALK_H
 #define LK_ADMIN_WALK_H
 
-#include "core/client/call.h"
+#include "core/client/sync_op.h"
 
 /* One lock to visit. */
 typedef struct lk_target {
@@ -36,6 +36,6 @@ lk_status_t lk_walk_matches(lk_walk_t *walk, const char *pattern);
 lk_status_t lk_count_shards(lk_client_t *client, size_t *count);
 
 /* Runs one operation. The call's answer has to be cleared, whatever the result. */
-lk_status_t lk_ask(lk_client_t *client, const lk_op_t *op, lk_call_t *call);
+lk_status_t lk_ask(lk_client_t *client, const lk_op_t *op, lk_sync_op_t *call);
 
 #endif

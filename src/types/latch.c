@@ -1,7 +1,7 @@
 /* A latch is no claim in Redis (formats/native/latch.lua), but a wait for one lives as a claim
  * does. */
-#include "core/claim/request.h"
-#include "core/client/call.h"
+#include "core/client/sync_op.h"
+#include "core/single/acquire.h"
 
 /* A latch's handle is a lock's, of this type. Its own C type keeps it out of the lock calls. */
 static const lk_type_def_t latch_type = {
@@ -28,7 +28,7 @@ void lk_latch_free(lk_latch_t *latch)
 }
 
 /* Sets the deadline if there is none, so that it holds for a second use of the operation too. */
-static lk_status_t ask(lk_latch_t *latch, lk_op_t *op, lk_call_t *call)
+static lk_status_t ask(lk_latch_t *latch, lk_op_t *op, lk_sync_op_t *sync_op)
 {
     const lk_lock_t *lock = handle_of(latch);
     if (lk_check_handle(lock) != LK_OK)
@@ -45,16 +45,16 @@ static lk_status_t ask(lk_latch_t *latch, lk_op_t *op, lk_call_t *call)
         op->deadline = lk_after_ms(lk_now(), client->settings.timeout_ms);
     op->subject = lock->subject;
     op->claimant = (lk_claimant_t){.identity = &engine->identity, .serial = ++engine->last_serial};
-    return lk_call(engine, call, op);
+    return lk_sync_op_run(engine, sync_op, op);
 }
 
 lk_status_t lk_latch_arm(lk_latch_t *latch, unsigned count)
 {
     if (count < 1 || count > LK_LATCH_MAX)
         return lk_fail(LK_INVALID, "a latch counts from 1 to %d, not %u", LK_LATCH_MAX, count);
-    lk_call_t call = {0};
-    const lk_status_t status = ask(latch, &(lk_op_t){LK_OP_ARM, .arm.count = count}, &call);
-    if (status == LK_OK && call.answer.outcome == LK_BUSY)
+    lk_sync_op_t sync_op = {0};
+    const lk_status_t status = ask(latch, &(lk_op_t){LK_OP_ARM, .arm.count = count}, &sync_op);
+    if (status == LK_OK && sync_op.answer.outcome == LK_BUSY)
         return lk_fail(LK_TIMEOUT, "the latch \"%.200s\" is armed already",
                        handle_of(latch)->subject.name);
     return status;
@@ -64,14 +64,14 @@ lk_status_t lk_latch_arm(lk_latch_t *latch, unsigned count)
 static lk_status_t count(lk_latch_t *latch, bool down, unsigned *remaining)
 {
     lk_op_t op = {.opcode = LK_OP_COUNT};
-    lk_call_t call = {0};
-    lk_status_t status = ask(latch, &op, &call);
-    op.count.round = call.answer.count.round;
+    lk_sync_op_t sync_op = {0};
+    lk_status_t status = ask(latch, &op, &sync_op);
+    op.count.round = sync_op.answer.count.round;
     if (status == LK_OK && down && op.count.round != 0)
-        status = ask(latch, &op, &call);
+        status = ask(latch, &op, &sync_op);
     if (remaining != NULL)
-        *remaining = status == LK_OK && call.answer.count.round == op.count.round
-                         ? call.answer.count.remaining
+        *remaining = status == LK_OK && sync_op.answer.count.round == op.count.round
+                         ? sync_op.answer.count.remaining
                          : 0;
     return status;
 }

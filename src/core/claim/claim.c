@@ -1,21 +1,29 @@
 #include "core/claim/claim.h"
 
-#include "core/claim/doubt.h"
-#include "core/claim/waiters.h"
-#include "core/hold/hold.h"
+#include "core/claim/brevity.h"
+#include "core/observe/events.h"
 
-static void step(lk_claim_t *claim, lk_life_event_t event, const char *why_lost);
+struct lk_claims {
+    GHashTable *all;     /* a set, found by serial */
+    GHashTable *passed;  /* a set, found by lock */
+    GHashTable *latches; /* a set */
+    lk_list_t drainers;  /* futures that wait for `all` to be empty */
+    lk_pool_t *watchdog;
+    void (*tick)(lk_task_t *job);
+    lk_brevity_t brevity;
+};
 
-static void on_job(lk_task_t *job)
+static lk_claims_t *claims_of(const lk_claim_t *claim)
 {
-    lk_claim_post(LK_CONTAINER(job, lk_claim_t, job), LK_LIFE_TICK);
+    return lk_claim_engine(claim)->claims;
 }
 
 /* Renewals fall due by the thousand, so they are built on the watchdog pool, a slice at a time. */
 static void on_timer(lk_timer_t *timer)
 {
     lk_claim_t *claim = LK_CONTAINER(timer, lk_claim_t, timer);
-    lk_pool_push(lk_claim_engine(claim)->watchdog, &claim->job);
+    claim->job.run = claims_of(claim)->tick;
+    lk_pool_push(claims_of(claim)->watchdog, &claim->job);
 }
 
 static lk_claim_t *allocate(lk_lock_t *lock)
@@ -24,105 +32,97 @@ static lk_claim_t *allocate(lk_lock_t *lock)
     *claim = (lk_claim_t){
         .lock = lk_lock_ref(lock),
         .timer.fire = on_timer,
-        .job.run = on_job,
-        .weight = 1,
+        .permits = 1,
         .mode = lock->subject.mode,
     };
-    lk_list_init(&claim->line);
+    lk_list_init(&claim->waiters);
     return claim;
 }
 
-static void begin(lk_engine_t *engine, lk_claim_t *claim, lk_life_t terms)
-{
-    claim->serial = ++engine->last_serial;
-    claim->life = terms;
-    if (!terms.adopting)
-        claim->life.ticket = engine->store->highest_ticket;
-    g_hash_table_add(engine->claims, claim);
-    if (terms.latch)
-        g_hash_table_add(engine->latches, claim);
-}
-
-lk_claim_t *lk_claim_new(lk_engine_t *engine, lk_lock_t *lock, const lk_life_t *terms)
-{
-    lk_claim_t *claim = allocate(lock);
-    begin(engine, claim, *terms);
-    return claim;
-}
-
-static void stop_watching(lk_engine_t *engine, lk_claim_t *claim)
-{
-    if (claim->watcher.channel != NULL)
-        engine->store->methods->unsubscribe(engine->store, &claim->watcher);
-}
-
-lk_claim_t *lk_claim_split(lk_claim_t *claim)
+static void begin(lk_claim_t *claim, const lk_claim_state_t *initial)
 {
     lk_engine_t *engine = lk_claim_engine(claim);
+    claim->serial = ++engine->last_serial;
+    claim->state = *initial;
+    if (!initial->adopting)
+        claim->state.ticket = engine->store->highest_ticket;
+    g_hash_table_add(engine->claims->all, claim);
+    if (initial->latch)
+        g_hash_table_add(engine->claims->latches, claim);
+}
+
+lk_claim_t *lk_claim_new(lk_lock_t *lock, const lk_claim_state_t *initial)
+{
+    lk_claim_t *claim = allocate(lock);
+    begin(claim, initial);
+    return claim;
+}
+
+lk_claim_t *lk_claim_split(lk_claim_t *claim, lk_time_t ask_at)
+{
     lk_claim_t *old = allocate(claim->lock);
     old->serial = claim->serial;
-    old->life = claim->life;
+    old->state = claim->state;
     old->contact = g_steal_pointer(&claim->contact);
     old->op = g_steal_pointer(&claim->op);
     old->hold = g_steal_pointer(&claim->hold);
     if (old->op != NULL)
         old->op->owner = old;
-    if (old->hold != NULL)
-        old->hold->claim = old;
-    g_hash_table_add(engine->claims, old);
+    g_hash_table_add(claims_of(old)->all, old);
 
-    lk_list_remove(&claim->doubt_hook); /* the old one is no longer held, or is about to end */
-    claim->passes = 0;
+    claim->turns = 0;
     claim->unpassable = false;
-    begin(engine, claim,
-          (lk_life_t){.lease_ms = old->life.lease_ms, .watching = old->life.watching});
+    begin(claim, &(lk_claim_state_t){.lease_ms = old->state.lease_ms,
+                                     .send_at = ask_at,
+                                     .subscribed = old->state.subscribed});
     return old;
 }
 
-static void destroy(lk_engine_t *engine, lk_claim_t *claim)
+void lk_claim_free(lk_claim_t *claim)
 {
-    stop_watching(engine, claim);
+    const lk_engine_t *engine = lk_claim_engine(claim);
+    lk_claims_t *claims = engine->claims;
+    if (claim->subscription.channel != NULL)
+        engine->store->methods->unsubscribe(engine->store, &claim->subscription);
     lk_timer_stop(engine->loop, &claim->timer);
     lk_list_remove(&claim->job.hook);
     lk_future_resolve(claim->releaser, LK_OK, NULL);
-    g_hash_table_remove(engine->claims, claim);
-    if (claim->life.latch)
-        g_hash_table_remove(engine->latches, claim);
+    lk_claim_set_passed(claim, false);
+    g_hash_table_remove(claims->all, claim);
+    if (claim->state.latch)
+        g_hash_table_remove(claims->latches, claim);
     lk_contact_unref(claim->contact);
     lk_lock_free(claim->lock);
     g_free(claim->trouble);
     g_free(claim->label);
     g_free(claim);
-    if (g_hash_table_size(engine->claims) == 0)
-        LK_LIST_EACH (hook, &engine->drainers)
-            lk_future_resolve(LK_CONTAINER(hook, lk_future_t, hook), LK_OK, NULL);
+    if (g_hash_table_size(claims->all) == 0)
+        lk_futures_wake(&claims->drainers);
 }
 
 lk_time_t lk_claim_sure_until(const lk_claim_t *claim)
 {
-    return MIN(claim->life.valid_until, claim->contact->sure_until);
+    return MIN(claim->state.valid_until, claim->contact->sure_until);
 }
 
 lk_status_t lk_claim_check(const lk_claim_t *claim, lk_time_t now)
 {
-    if (claim->life.phase != LK_PHASE_HELD || now >= claim->life.valid_until)
+    if (claim->state.phase != LK_PHASE_HELD || now >= claim->state.valid_until)
         return LK_LOST;
     return now < claim->contact->sure_until ? LK_OK : LK_UNAVAILABLE;
 }
 
-void lk_claim_sign(const lk_claim_t *claim, lk_op_t *op, uint32_t queued[LK_QUEUED_THREADS_MAX])
+void lk_claim_sign(const lk_claim_t *claim, lk_op_t *op)
 {
     op->subject = claim->lock->subject;
     op->subject.mode = claim->mode;
-    op->claimant = (lk_claimant_t){&lk_claim_engine(claim)->identity,
-                                   claim->serial,
-                                   claim->weight,
-                                   claim->thread,
-                                   claim->label,
-                                   queued,
-                                   0};
-    if (queued != NULL)
-        lk_line_describe(claim, &op->claimant, queued);
+    op->claimant = (lk_claimant_t){
+        .identity = &lk_claim_engine(claim)->identity,
+        .serial = claim->serial,
+        .permits = claim->permits,
+        .thread = claim->thread,
+        .label = claim->label,
+    };
     if (claim->contact != NULL) {
         op->stamp = claim->contact->stamp;
         op->doubt_at = claim->contact->sure_until;
@@ -133,26 +133,26 @@ static void answer_releaser(lk_claim_t *claim, const lk_answer_t *answer)
 {
     static const char gone[] = "Redis no longer had the lock: it was deleted, forced or forgotten";
     if (answer->outcome == LK_FAILED && answer->error->status != LK_MISMATCH) {
-        claim->parted &= !answer->uncertain; /* the next try may miss it for that reason */
+        claim->left_valid &=
+            !answer->uncertain; /* if it ran, the retry finds nothing, and that is no loss */
         lk_future_resolve(claim->releaser, answer->error->status, answer->error->message);
     } else if (answer->outcome != LK_DONE && !answer->uncertain) {
-        if (claim->parted)
+        if (claim->left_valid)
             lk_report(lk_claim_engine(claim), LK_EVENT_LOST, claim->lock, LK_LOST, 0, gone);
         lk_future_resolve(claim->releaser, LK_LOST, gone);
-    } else if (answer->outcome != LK_DONE && claim->doubted) {
+    } else if (answer->outcome != LK_DONE && claim->left_in_doubt) {
         lk_future_resolve(claim->releaser, LK_UNAVAILABLE,
                           "the hold was in doubt, and Redis cannot confirm that it lasted");
     }
 }
 
-static void on_answer(void *owner, const lk_answer_t *answer)
+static void note_answer(lk_claim_t *claim, const lk_answer_t *answer)
 {
-    lk_claim_t *claim = owner;
     claim->op = NULL;
     g_clear_pointer(&claim->trouble, g_free);
     if (answer->outcome == LK_FAILED) {
         claim->trouble = g_strdup(answer->error->message);
-        if (claim->life.phase == LK_PHASE_HELD)
+        if (claim->state.phase == LK_PHASE_HELD)
             lk_report(lk_claim_engine(claim), LK_EVENT_RENEW_FAILED, claim->lock,
                       answer->error->status, 0, claim->trouble);
     } else if (claim->contact != answer->contact) {
@@ -161,160 +161,140 @@ static void on_answer(void *owner, const lk_answer_t *answer)
     }
     if (answer->opcode == LK_OP_RELEASE)
         answer_releaser(claim, answer);
-    step(claim, (lk_life_event_t){.kind = LK_LIFE_ANSWER, .answer = answer},
-         answer->outcome == LK_MISSING
-             ? "Redis no longer has it: it was deleted, forced, or forgotten in a restart"
-             : NULL);
 }
 
-static void send_request(lk_engine_t *engine, lk_claim_t *claim, lk_time_t now)
+unsigned lk_claim_step(lk_claim_t *claim, lk_claim_event_t *event, lk_time_t now)
 {
-    uint32_t queued[LK_QUEUED_THREADS_MAX];
-    lk_op_t op = lk_life_request(&claim->life, now);
-    lk_claim_sign(claim, &op, op.opcode != LK_OP_RELEASE ? queued : NULL);
-    lk_line_complete(claim, &op);
-    claim->op = engine->store->methods->submit(engine->store, &op, on_answer, claim);
-}
-
-static void report_loss(const lk_claim_t *claim, const char *why)
-{
-    lk_error_t cause;
-    if (why != NULL)
-        lk_error_set(&cause, LK_LOST, "%s", why);
-    else if (claim->life.valid_until == claim->life.ends_at)
-        lk_error_set(&cause, LK_LOST, "its lease_ms ran out");
-    else
-        lk_error_set(&cause, LK_LOST, "it could not be renewed in time: %s",
-                     claim->trouble != NULL ? claim->trouble
-                                            : "this process was stalled, or Redis was silent");
-    if (claim->hold != NULL)
-        lk_hold_lose(claim->hold, cause.message);
-}
-
-/* Tells the line last of all, because the line may step the claim again, or end it. */
-static void step(lk_claim_t *claim, lk_life_event_t event, const char *why_lost)
-{
-    lk_engine_t *engine = lk_claim_engine(claim);
+    const lk_engine_t *engine = lk_claim_engine(claim);
     lk_store_t *store = engine->store;
-    lk_life_t *life = &claim->life;
-    const lk_time_t now = lk_now();
-    event.capabilities = store->capabilities;
-    event.brief = lk_brevity_expected(&engine->brevity, claim->lock->name_hash);
-    event.sure_until = claim->contact != NULL ? claim->contact->sure_until : 0;
-    unsigned actions = lk_life_step(life, &event, now);
-    if ((actions & LK_DO_WATCH) != 0 &&
-        store->methods->subscribe(store, &claim->watcher, &claim->lock->subject,
-                                  life->confirmed_at)) {
-        const lk_life_event_t missed = {LK_LIFE_PROMPT, event.capabilities, .due = now};
-        actions |= lk_life_step(life, &missed, now);
+    lk_claim_state_t *state = &claim->state;
+    if (event->kind == LK_ON_ANSWER)
+        note_answer(claim, event->answer);
+    event->capabilities = store->capabilities;
+    event->brief = lk_brevity_expected(&engine->claims->brevity, claim->lock->name_hash);
+    event->sure_until = claim->contact != NULL ? claim->contact->sure_until : 0;
+    unsigned actions = lk_claim_state_step(state, event, now);
+    if ((actions & LK_DO_SUBSCRIBE) != 0 &&
+        store->methods->subscribe(store, &claim->subscription, &claim->lock->subject,
+                                  state->confirmed_at)) {
+        const lk_claim_event_t missed = {LK_ON_PROMPT, store->capabilities, .due = now};
+        actions |= lk_claim_state_step(state, &missed, now);
     }
-
     if ((actions & LK_DO_DROP_OP) != 0) {
         claim->op->done = NULL;
         claim->op = NULL;
     }
-    lk_doubt_track(claim, now);
-    if (life->phase == LK_PHASE_GONE) {
-        destroy(engine, claim);
+    lk_timer_start(engine->loop, &claim->timer, lk_claim_state_wake_at(state, store->capabilities));
+    return actions;
+}
+
+void lk_claim_explain_loss(const lk_claim_t *claim, const lk_claim_event_t *event, lk_error_t *why)
+{
+    if (event->kind == LK_ON_MISSING ||
+        (event->kind == LK_ON_ANSWER && event->answer->outcome == LK_MISSING))
+        lk_error_set(why, LK_LOST,
+                     "Redis no longer has it: it was deleted, forced, or forgotten in a restart");
+    else if (event->kind == LK_ON_NOTICE && event->notice->kind == LK_NOTICE_FORCED)
+        lk_error_set(why, LK_LOST, "an operator forced it open");
+    else if (claim->state.valid_until == claim->state.ends_at)
+        lk_error_set(why, LK_LOST, "its lease_ms ran out");
+    else
+        lk_error_set(why, LK_LOST, "it could not be renewed in time: %s",
+                     claim->trouble != NULL ? claim->trouble
+                                            : "this process was stalled, or Redis was silent");
+}
+
+void lk_claim_set_passed(lk_claim_t *claim, bool passed)
+{
+    if (passed)
+        g_hash_table_add(claims_of(claim)->passed, claim);
+    else if (claim->passed)
+        g_hash_table_remove(claims_of(claim)->passed, claim);
+    claim->passed = passed;
+}
+
+void lk_claim_note_hold(const lk_claim_t *claim, lk_time_t held_for)
+{
+    lk_brevity_note(&claims_of(claim)->brevity, claim->lock->name_hash, held_for);
+}
+
+static guint hash_lock(const void *claim)
+{
+    return ((const lk_claim_t *)claim)->lock->name_hash;
+}
+
+static gboolean same_lock(const void *a, const void *b)
+{
+    const lk_lock_t *one = ((const lk_claim_t *)a)->lock;
+    const lk_lock_t *other = ((const lk_claim_t *)b)->lock;
+    return lk_lock_same_name(one, other) && lk_lock_same_claim(one, other);
+}
+
+lk_claims_t *lk_claims_new(lk_engine_t *engine, void (*tick)(lk_task_t *job))
+{
+    const size_t threads = (size_t)engine->client->settings.watchdog_threads;
+    lk_pool_t *watchdog =
+        lk_pool_new(engine->loop, "latchkey-watch", threads, -1, lk_thread_error());
+    if (watchdog == NULL)
+        return NULL;
+    lk_claims_t *claims = g_new0(lk_claims_t, 1);
+    claims->all = g_hash_table_new(g_int64_hash, g_int64_equal);
+    claims->passed = g_hash_table_new(hash_lock, same_lock);
+    claims->latches = g_hash_table_new(NULL, NULL);
+    lk_list_init(&claims->drainers);
+    claims->watchdog = watchdog;
+    claims->tick = tick;
+    return claims;
+}
+
+void lk_claims_free(lk_claims_t *claims)
+{
+    if (claims == NULL)
         return;
-    }
-    if ((actions & LK_DO_SEND) != 0)
-        send_request(engine, claim, now);
-    lk_timer_start(engine->loop, &claim->timer, lk_life_wake_at(life, store->capabilities));
-
-    if ((actions & LK_DO_LOSE) != 0 && life->phase == LK_PHASE_LOST) {
-        report_loss(claim, why_lost);
-        lk_line_on_loss(claim);
-    } else if ((actions & LK_DO_GRANT) != 0) {
-        lk_line_on_grant(claim, now);
-    } else if ((actions & LK_DO_FAIL) != 0) {
-        lk_line_on_failure(claim, event.answer);
-    } else if (event.kind == LK_LIFE_ANSWER && life->phase <= LK_PHASE_HELD) {
-        lk_line_on_answer(claim, now);
-    }
+    lk_pool_free(claims->watchdog);
+    g_hash_table_destroy(claims->all);
+    g_hash_table_destroy(claims->passed);
+    g_hash_table_destroy(claims->latches);
+    g_free(claims);
 }
 
-void lk_claim_post(lk_claim_t *claim, lk_life_event_kind_t kind)
+lk_claim_t *lk_claims_find(const lk_claims_t *claims, uint64_t serial)
 {
-    step(claim, (lk_life_event_t){.kind = kind}, NULL);
+    return g_hash_table_lookup(claims->all, &serial);
 }
 
-void lk_claim_prompt(lk_claim_t *claim, lk_time_t due)
+lk_claim_t *lk_claims_find_passed(const lk_claims_t *claims, lk_lock_t *lock)
 {
-    step(claim, (lk_life_event_t){.kind = LK_LIFE_PROMPT, .due = due}, NULL);
+    lk_claim_t key;
+    key.lock = lock;
+    return g_hash_table_lookup(claims->passed, &key);
 }
 
-void lk_claim_lose(lk_claim_t *claim, const char *why)
-{
-    step(claim, (lk_life_event_t){.kind = LK_LIFE_LOSE}, why);
-}
-
-void lk_claims_each(lk_engine_t *engine, void (*visit)(lk_claim_t *claim, const void *data),
-                    const void *data)
+static void visit_each(GHashTable *set, lk_claim_visitor visit, const void *data)
 {
     guint count = 0;
-    g_autofree void **claims = g_hash_table_get_keys_as_array(engine->claims, &count);
+    g_autofree void **claims = g_hash_table_get_keys_as_array(set, &count);
     for (guint i = 0; i < count; i++)
         visit(claims[i], data);
 }
 
-static void deliver_notice(lk_claim_t *claim, const lk_notice_t *notice)
+void lk_claims_each(const lk_claims_t *claims, lk_claim_visitor visit, const void *data)
 {
-    step(claim, (lk_life_event_t){.kind = LK_LIFE_NOTICE, .notice = notice},
-         notice->kind == LK_NOTICE_FORCED ? "an operator forced it open" : NULL);
+    visit_each(claims->all, visit, data);
 }
 
-void lk_claims_on_notice(void *owner, const lk_notice_t *notice)
+void lk_claims_each_latch(const lk_claims_t *claims, lk_claim_visitor visit, const void *data)
 {
-    const lk_engine_t *engine = owner;
-    if (notice->kind != LK_NOTICE_OPENED) {
-        lk_claim_t *claim = g_hash_table_lookup(engine->claims, &notice->serial);
-        if (claim != NULL && !claim->life.latch)
-            deliver_notice(claim, notice);
+    visit_each(claims->latches, visit, data);
+}
+
+void lk_claims_drain(lk_engine_t *engine, int64_t wait_ms)
+{
+    if (g_hash_table_size(engine->claims->all) == 0)
         return;
-    }
-    guint count = 0;
-    g_autofree void **waiting = g_hash_table_get_keys_as_array(engine->latches, &count);
-    for (guint i = 0; i < count; i++) {
-        lk_claim_t *claim = waiting[i];
-        if (!claim->life.exact || claim->life.ticket == notice->ticket)
-            deliver_notice(claim, notice);
-    }
-}
-
-void lk_claims_on_prompt(void *owner, lk_subscription_t *watcher)
-{
-    const lk_engine_t *engine = owner;
-    lk_claim_t *claim = LK_CONTAINER(watcher, lk_claim_t, watcher);
-    if (claim->life.phase != LK_PHASE_HELD ||
-        (engine->store->capabilities & LK_CAN_TELL_FORCED) != 0)
-        lk_claim_prompt(claim, 0);
-}
-
-/* A failover or an old snapshot can bring back a claim that this client has released. */
-void lk_claims_on_seen(void *owner, const lk_subject_t *subject, uint64_t serial, uint64_t ticket)
-{
-    const lk_engine_t *engine = owner;
-    lk_store_t *store = engine->store;
-    /* A close forgets claims that may have someone at work under them. */
-    if (g_hash_table_contains(engine->claims, &serial) || engine->client->state == LK_CLIENT_CLOSED)
-        return;
-    const lk_op_t release = {
-        .opcode = LK_OP_RELEASE,
-        .subject = *subject,
-        .claimant = {.identity = &engine->identity, .serial = serial},
-        .release = {.knows_ticket = true, .ticket = ticket},
-    };
-    store->methods->submit(store, &release, NULL, NULL);
-}
-
-static void restart_if_on(lk_claim_t *claim, const void *contact)
-{
-    if (claim->contact == contact)
-        lk_claim_post(claim, LK_LIFE_RESTART);
-}
-
-void lk_claims_on_contact_replaced(void *owner, const lk_contact_t *contact)
-{
-    lk_claims_each(owner, restart_if_on, contact);
+    lk_future_t drained = {.client = engine->client};
+    lk_list_append(&engine->claims->drainers, &drained.hook);
+    lk_future_limit(&drained, lk_after_ms(lk_now(), wait_ms), LK_OK, NULL);
+    lk_future_await(&drained);
+    lk_client_lock(drained.client);
 }

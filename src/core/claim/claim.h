@@ -1,41 +1,47 @@
-/* A claim: its life (life.h) joined to the store, the watchdog, and the line of requests that want
- * it (line.h). Everything here needs the mutex. */
+/* A claim: its state (state.h) joined to the store and the watchdog, and the engine's set of them.
+ * Only core/driver/driver.c steps a claim or frees it. Everything here needs the mutex. */
 #ifndef LK_CORE_CLAIM_CLAIM_H
 #define LK_CORE_CLAIM_CLAIM_H
 
 #include "core/claim/state.h"
 #include "core/client/future.h"
-#include "core/hold/handle.h"
+#include "core/lock/handle.h"
 
 typedef struct lk_claim {
     uint64_t serial; /* first, so that a pointer to the claim is its key in the engine's set */
     lk_lock_t *lock;
-    lk_life_t life;
+    lk_claim_state_t state;
     lk_pending_t *op;
     lk_contact_t *contact;
-    lk_list_t doubt_hook;
-    lk_subscription_t watcher;
+    lk_subscription_t subscription;
     lk_timer_t timer;
     lk_task_t job; /* in the watchdog pool */
     char *trouble; /* the last failure, until something succeeds */
 
+    lk_hold_t *hold;
+    lk_list_t doubt_hook;
+    lk_future_t *releaser; /* waits for the answer to its release */
+
     /* As operators see it. */
     char *label;
     uint32_t thread;
-    uint32_t weight;
+    uint32_t permits;
 
-    lk_list_t line;
-    uint32_t line_length;
-    uint32_t overdue; /* requests in line whose wait is over, which want only one more answer */
-    lk_hold_t *hold;
-    lk_future_t *releaser;
+    /* See core/driver/waiters.h. */
+    lk_list_t waiters;
+    uint32_t waiter_count;
+    uint32_t overdue; /* waiters whose wait is over, which want only one more answer */
+
+    /* See core/driver/local_pass.h. */
     lk_time_t burst_began; /* since when this process has had the lock, or 0 */
-    uint16_t passes;
+    uint16_t turns;        /* holds so far */
+
     uint8_t mode;
-    bool shared : 1;     /* it is in the engine's `lines` */
+    bool passed : 1;     /* lk_claims_find_passed() finds it */
     bool unpassable : 1; /* a guarded write under it may yet land */
-    bool parted : 1;     /* it is being released after a hold that was not known to be lost */
-    bool doubted : 1;    /* and that hold was in doubt, so only Redis can say that all was well */
+    bool left_valid : 1; /* it is being released after a hold that was not known to be lost */
+    bool
+        left_in_doubt : 1; /* and that hold was in doubt, so only Redis can say that all was well */
 } lk_claim_t;
 
 static inline lk_engine_t *lk_claim_engine(const lk_claim_t *claim)
@@ -44,16 +50,21 @@ static inline lk_engine_t *lk_claim_engine(const lk_claim_t *claim)
 }
 
 /* A claim that has not begun to ask. */
-lk_claim_t *lk_claim_new(lk_engine_t *engine, lk_lock_t *lock, const lk_life_t *terms);
+lk_claim_t *lk_claim_new(lk_lock_t *lock, const lk_claim_state_t *initial);
 
-/* Moves the claim's life and hold to a new object, which it returns, and gives `claim` a life that
- * has not begun. The line stays where it is, however long. */
-lk_claim_t *lk_claim_split(lk_claim_t *claim);
+/* Once it is LK_PHASE_GONE, and has no hold and no waiter. */
+void lk_claim_free(lk_claim_t *claim);
 
-/* Any of these may free the claim. */
-void lk_claim_post(lk_claim_t *claim, lk_life_event_kind_t kind);
-void lk_claim_prompt(lk_claim_t *claim, lk_time_t due);
-void lk_claim_lose(lk_claim_t *claim, const char *why);
+/* Moves the claim's state and hold to a new object, which it returns, and makes `claim` a new claim
+ * that asks no sooner than `ask_at`. That way the waiters stay where they are, however many. */
+lk_claim_t *lk_claim_split(lk_claim_t *claim, lk_time_t ask_at);
+
+/* Steps its state, and sees to its timer, its subscription and its releaser. Returns the LK_DO_*
+ * actions, of which sending, granting, failing and losing are left to the caller. */
+unsigned lk_claim_step(lk_claim_t *claim, lk_claim_event_t *event, lk_time_t now);
+
+/* Why the step for this event gave LK_DO_LOSE. */
+void lk_claim_explain_loss(const lk_claim_t *claim, const lk_claim_event_t *event, lk_error_t *why);
 
 /* LK_OK while it is held and can be relied on, LK_UNAVAILABLE while in doubt, else LK_LOST. */
 lk_status_t lk_claim_check(const lk_claim_t *claim, lk_time_t now);
@@ -61,18 +72,35 @@ lk_status_t lk_claim_check(const lk_claim_t *claim, lk_time_t now);
 /* Until when lk_claim_check() is certain to say LK_OK, short of bad news. */
 lk_time_t lk_claim_sure_until(const lk_claim_t *claim);
 
-/* Gives an operation the claim's subject and claimant as they now stand, and the contact that it
- * rests on. `queued` is room for the claimant's queued threads, or NULL to leave the line out. */
-void lk_claim_sign(const lk_claim_t *claim, lk_op_t *op, uint32_t queued[LK_QUEUED_THREADS_MAX]);
+/* Gives an operation the claim's subject and claimant, and the contact that it rests on. */
+void lk_claim_sign(const lk_claim_t *claim, lk_op_t *op);
 
-/* Calls `visit` on each claim there is now. It may free that claim and make new ones. */
-void lk_claims_each(lk_engine_t *engine, void (*visit)(lk_claim_t *claim, const void *data),
-                    const void *data);
+/* Whether the client's other requests for this lock are to find the claim and wait for it. */
+void lk_claim_set_passed(lk_claim_t *claim, bool passed);
 
-/* For the store, whose owner is the engine. */
-void lk_claims_on_notice(void *owner, const lk_notice_t *notice);
-void lk_claims_on_prompt(void *owner, lk_subscription_t *watcher);
-void lk_claims_on_seen(void *owner, const lk_subject_t *subject, uint64_t serial, uint64_t ticket);
-void lk_claims_on_contact_replaced(void *owner, const lk_contact_t *contact);
+/* A hold on it has ended. Later claims on the name learn from that what to expect. */
+void lk_claim_note_hold(const lk_claim_t *claim, lk_time_t held_for);
+
+typedef struct lk_claims lk_claims_t;
+
+/* `tick` runs on the watchdog pool with the `job` of a claim that needs LK_ON_TICK. NULL, with the
+ * thread's error set, on failure. */
+lk_claims_t *lk_claims_new(lk_engine_t *engine, void (*tick)(lk_task_t *job));
+
+/* Once none is left. Drops the mutex meanwhile. Accepts NULL. */
+void lk_claims_free(lk_claims_t *claims);
+
+/* Each gives NULL if there is none. */
+lk_claim_t *lk_claims_find(const lk_claims_t *claims, uint64_t serial);
+lk_claim_t *lk_claims_find_passed(const lk_claims_t *claims, lk_lock_t *lock);
+
+/* Calls `visit` on each claim there is now, or on each that waits for a latch. It may free that
+ * claim and make new ones. */
+typedef void (*lk_claim_visitor)(lk_claim_t *claim, const void *data);
+void lk_claims_each(const lk_claims_t *claims, lk_claim_visitor visit, const void *data);
+void lk_claims_each_latch(const lk_claims_t *claims, lk_claim_visitor visit, const void *data);
+
+/* Waits up to `wait_ms` for the last claim to go, dropping the mutex meanwhile. */
+void lk_claims_drain(lk_engine_t *engine, int64_t wait_ms);
 
 #endif

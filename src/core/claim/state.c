@@ -6,14 +6,14 @@
 
 /* Most holds are over before these, and then cost neither a renewal nor a subscription. */
 #define RAISE_AFTER (20 * LK_MILLISECOND)
-#define WATCH_AFTER (50 * LK_MILLISECOND)
+#define SUBSCRIBE_AFTER (50 * LK_MILLISECOND)
 
 #define LONGEST_POLL (50 * LK_MILLISECOND)
 #define LONGEST_RETRY (250 * LK_MILLISECOND)
 
-static int64_t place_ms(const lk_life_t *life)
+static int64_t place_ms(const lk_claim_state_t *state)
 {
-    return MIN(LK_PLACE_LEASE_MS, life->lease_ms);
+    return MIN(LK_PLACE_LEASE_MS, state->lease_ms);
 }
 
 /* At a third of the lease, rounded down to a grid so that renewals fall due in batches. */
@@ -24,60 +24,60 @@ static lk_time_t renewal_time(lk_time_t sent_at, int64_t lease_ms)
     return due - due % (period / 64 + 1);
 }
 
-static lk_time_t poll_time(lk_life_t *life, lk_time_t now)
+static lk_time_t poll_time(lk_claim_state_t *state, lk_time_t now)
 {
-    const unsigned attempt = life->refusals;
-    life->refusals = (uint8_t)MIN(life->refusals + 1, UINT8_MAX);
+    const unsigned attempt = state->refusals;
+    state->refusals = (uint8_t)MIN(state->refusals + 1, UINT8_MAX);
     return now + lk_backoff(LK_MILLISECOND, LONGEST_POLL, attempt, (uint64_t)now);
 }
 
-static void retry_later(lk_life_t *life, lk_time_t now)
+static void retry_later(lk_claim_state_t *state, lk_time_t now)
 {
-    const lk_time_t longest = MIN(LONGEST_RETRY, life->lease_ms * LK_MILLISECOND / 10);
-    life->send_at = now + lk_backoff(4 * LK_MILLISECOND, longest, life->failures, (uint64_t)now);
-    life->failures = (uint8_t)MIN(life->failures + 1, UINT8_MAX);
+    const lk_time_t longest = MIN(LONGEST_RETRY, state->lease_ms * LK_MILLISECOND / 10);
+    state->send_at = now + lk_backoff(4 * LK_MILLISECOND, longest, state->failures, (uint64_t)now);
+    state->failures = (uint8_t)MIN(state->failures + 1, UINT8_MAX);
 }
 
-static unsigned drop_op(lk_life_t *life)
+static unsigned drop_op(lk_claim_state_t *state)
 {
-    const bool was_in_flight = life->in_flight;
-    life->in_flight = false;
+    const bool was_in_flight = state->in_flight;
+    state->in_flight = false;
     return was_in_flight ? LK_DO_DROP_OP : 0;
 }
 
-static unsigned lose(lk_life_t *life)
+static unsigned lose(lk_claim_state_t *state)
 {
-    life->phase = LK_PHASE_LOST;
-    return drop_op(life) | LK_DO_LOSE;
+    state->phase = LK_PHASE_LOST;
+    return drop_op(state) | LK_DO_LOSE;
 }
 
-static void prompt(lk_life_t *life, lk_time_t due)
+static void prompt(lk_claim_state_t *state, lk_time_t due)
 {
-    life->send_at = MIN(life->send_at, due);
-    life->prompted |= life->in_flight;
+    state->send_at = MIN(state->send_at, due);
+    state->prompted |= state->in_flight;
 }
 
-static void confirm_hold(lk_life_t *life, lk_time_t sent_at)
+static void confirm_hold(lk_claim_state_t *state, lk_time_t sent_at)
 {
-    const lk_time_t until = MIN(lk_safe_until(sent_at, life->asked_ms), life->ends_at);
-    life->valid_until = MAX(life->valid_until, until);
-    life->send_at = until < life->ends_at ? renewal_time(sent_at, life->asked_ms) : LK_NEVER;
+    const lk_time_t until = MIN(lk_safe_until(sent_at, state->asked_ms), state->ends_at);
+    state->valid_until = MAX(state->valid_until, until);
+    state->send_at = until < state->ends_at ? renewal_time(sent_at, state->asked_ms) : LK_NEVER;
 }
 
-static unsigned on_granted(lk_life_t *life, const lk_life_event_t *event, lk_time_t now)
+static unsigned on_granted(lk_claim_state_t *state, const lk_claim_event_t *event, lk_time_t now)
 {
     const lk_time_t sent_at = event->answer->sent_at;
-    life->ends_at = life->limit_ms > 0 ? lk_safe_until(sent_at, life->limit_ms) : LK_NEVER;
-    life->valid_until = 0;
-    confirm_hold(life, sent_at);
-    if (life->latch || now < MIN(life->valid_until, event->sure_until)) {
-        life->phase = LK_PHASE_HELD;
+    state->ends_at = state->limit_ms > 0 ? lk_safe_until(sent_at, state->limit_ms) : LK_NEVER;
+    state->valid_until = 0;
+    confirm_hold(state, sent_at);
+    if (state->latch || now < MIN(state->valid_until, event->sure_until)) {
+        state->phase = LK_PHASE_HELD;
         return LK_DO_GRANT;
     }
     /* The answer came too late to be of use, but the claim may still be there. */
-    life->phase = LK_PHASE_WAITING;
-    life->valid_until = 0;
-    life->send_at = now;
+    state->phase = LK_PHASE_WAITING;
+    state->valid_until = 0;
+    state->send_at = now;
     return 0;
 }
 
@@ -85,305 +85,314 @@ static unsigned on_granted(lk_life_t *life, const lk_life_event_t *event, lk_tim
  * lease of its place until that is raised, and a stall of Redis just then costs it the lock. That
  * is worth a round trip saved only if the hold is brief. Any other waiter asks first, which
  * confirms its full lease or sets its limit. */
-static unsigned on_grant_message(lk_life_t *life, const lk_life_event_t *event, uint32_t reaps,
-                                 lk_time_t now)
+static unsigned on_grant_message(lk_claim_state_t *state, const lk_claim_event_t *event,
+                                 uint32_t reaps, lk_time_t now)
 {
-    const lk_time_t room_to_raise = place_ms(life) * LK_MILLISECOND / 3;
-    if (!event->brief || reaps != life->reaps || life->limit_ms > 0 ||
-        now + room_to_raise >= life->valid_until || now >= event->sure_until) {
-        prompt(life, now);
+    const lk_time_t room_to_raise = place_ms(state) * LK_MILLISECOND / 3;
+    if (!event->brief || reaps != state->reaps || state->limit_ms > 0 ||
+        now + room_to_raise >= state->valid_until || now >= event->sure_until) {
+        prompt(state, now);
         return 0;
     }
-    life->phase = LK_PHASE_HELD;
-    life->ends_at = LK_NEVER;
-    life->send_at = now + MIN(RAISE_AFTER, room_to_raise / 4);
-    life->prompted = false;
-    life->failures = 0;
-    return drop_op(life) | LK_DO_GRANT;
+    state->phase = LK_PHASE_HELD;
+    state->ends_at = LK_NEVER;
+    state->send_at = now + MIN(RAISE_AFTER, room_to_raise / 4);
+    state->prompted = false;
+    state->failures = 0;
+    return drop_op(state) | LK_DO_GRANT;
 }
 
-static unsigned on_queued(lk_life_t *life, const lk_life_event_t *event, lk_time_t now)
+static unsigned on_queued(lk_claim_state_t *state, const lk_claim_event_t *event, lk_time_t now)
 {
     const lk_answer_t *answer = event->answer;
-    life->phase = LK_PHASE_WAITING;
-    life->valid_until = lk_safe_until(answer->sent_at, place_ms(life));
-    life->reaps = (uint32_t)answer->claim.reaps;
-    life->send_at = MIN(renewal_time(answer->sent_at, place_ms(life)),
-                        lk_after_ms(now, answer->claim.wait_ms + 1));
+    state->phase = LK_PHASE_WAITING;
+    state->valid_until = lk_safe_until(answer->sent_at, place_ms(state));
+    state->reaps = (uint32_t)answer->claim.reaps;
+    state->send_at = MIN(renewal_time(answer->sent_at, place_ms(state)),
+                         lk_after_ms(now, answer->claim.wait_ms + 1));
     if ((event->capabilities & LK_CAN_WAKE) == 0) {
-        const lk_time_t poll_at = poll_time(life, now);
-        life->send_at = MIN(life->send_at, poll_at);
+        const lk_time_t poll_at = poll_time(state, now);
+        state->send_at = MIN(state->send_at, poll_at);
     }
-    if (life->promised_ticket != life->ticket)
+    if (state->promised_ticket != state->ticket)
         return 0;
-    life->promised_ticket = 0;
-    return on_grant_message(life, event, life->promised_reaps, now);
+    state->promised_ticket = 0;
+    return on_grant_message(state, event, state->promised_reaps, now);
 }
 
-static void on_refused(lk_life_t *life, const lk_life_event_t *event, lk_time_t now)
+static void on_refused(lk_claim_state_t *state, const lk_claim_event_t *event, lk_time_t now)
 {
-    const lk_time_t poll_at = poll_time(life, now);
+    const lk_time_t poll_at = poll_time(state, now);
     lk_time_t due = poll_at;
     if ((event->capabilities & LK_CAN_QUEUE) != 0)
-        due = now; /* that was a try, and whoever still wants the claim wants a place */
+        due = now; /* only a try is refused; a waiter that has joined since needs a place */
     else if ((event->capabilities & LK_CAN_WAKE) != 0)
         due = now + LK_SECOND; /* messages get lost */
-    life->stored = false;
-    life->send_at = MIN(due, lk_after_ms(now, event->answer->claim.wait_ms + 1));
+    state->stored = false;
+    state->send_at = MIN(due, lk_after_ms(now, event->answer->claim.wait_ms + 1));
 }
 
-static unsigned on_answer_unheld(lk_life_t *life, const lk_life_event_t *event, lk_time_t now)
+static unsigned on_answer_unheld(lk_claim_state_t *state, const lk_claim_event_t *event,
+                                 lk_time_t now)
 {
     const lk_answer_t *answer = event->answer;
     switch (answer->outcome) {
     case LK_DONE:
     case LK_QUEUED:
-        life->ticket = answer->claim.ticket;
-        life->stored = life->exact = true;
-        return answer->outcome == LK_DONE ? on_granted(life, event, now)
-                                          : on_queued(life, event, now);
+        state->ticket = answer->claim.ticket;
+        state->stored = state->exact = true;
+        return answer->outcome == LK_DONE ? on_granted(state, event, now)
+                                          : on_queued(state, event, now);
     case LK_BUSY:
-        on_refused(life, event, now);
+        on_refused(state, event, now);
         return 0;
     case LK_MISSING:
         /* A place that has lapsed queues again under a new ticket. */
-        life->phase = LK_PHASE_ASKING;
-        life->stored = life->exact = false;
-        life->refusals = 0;
-        life->send_at = life->adopting ? LK_NEVER : now;
-        return life->adopting ? LK_DO_FAIL : 0;
+        state->phase = LK_PHASE_ASKING;
+        state->stored = state->exact = false;
+        state->refusals = 0;
+        state->send_at = state->adopting ? LK_NEVER : now;
+        return state->adopting ? LK_DO_FAIL : 0;
     case LK_FAILED:
-        life->stored |= answer->uncertain;
-        retry_later(life, now);
+        state->stored |= answer->uncertain;
+        retry_later(state, now);
         return answer->error->status == LK_UNAVAILABLE ? 0 : LK_DO_FAIL;
     }
     return 0;
 }
 
-static unsigned on_answer_held(lk_life_t *life, const lk_answer_t *answer, lk_time_t now)
+static unsigned on_answer_held(lk_claim_state_t *state, const lk_answer_t *answer, lk_time_t now)
 {
     if (answer->outcome == LK_DONE) {
-        confirm_hold(life, answer->sent_at);
+        confirm_hold(state, answer->sent_at);
     } else if (answer->outcome == LK_FAILED && answer->error->status != LK_MISMATCH) {
-        retry_later(life, now);
+        retry_later(state, now);
     } else {
-        life->stored = false;
-        return lose(life);
+        state->stored = false;
+        return lose(state);
     }
     return 0;
 }
 
-static void start_leaving(lk_life_t *life, lk_time_t now)
+static void start_leaving(lk_claim_state_t *state, lk_time_t now)
 {
-    life->phase = life->stored && !life->latch ? LK_PHASE_LEAVING : LK_PHASE_GONE;
-    life->exact |= life->adopting;
-    life->ends_at = lk_after_ms(now, life->lease_ms);
-    life->send_at = now;
-    life->prompted = false;
+    state->phase = state->stored && !state->latch ? LK_PHASE_LEAVING : LK_PHASE_GONE;
+    state->exact |= state->adopting;
+    state->ends_at = lk_after_ms(now, state->lease_ms);
+    state->send_at = now;
+    state->prompted = false;
 }
 
-static void on_answer_undoing(lk_life_t *life, const lk_answer_t *answer, lk_time_t now)
+static void on_answer_undoing(lk_claim_state_t *state, const lk_answer_t *answer, lk_time_t now)
 {
-    life->exact = answer->outcome == LK_DONE || answer->outcome == LK_QUEUED;
-    if (life->exact)
-        life->ticket = answer->claim.ticket;
-    life->stored =
-        life->exact || (answer->outcome == LK_FAILED && (life->stored || answer->uncertain));
-    start_leaving(life, now);
+    state->exact = answer->outcome == LK_DONE || answer->outcome == LK_QUEUED;
+    if (state->exact)
+        state->ticket = answer->claim.ticket;
+    state->stored =
+        state->exact || (answer->outcome == LK_FAILED && (state->stored || answer->uncertain));
+    start_leaving(state, now);
 }
 
-static unsigned on_answer(lk_life_t *life, const lk_life_event_t *event, lk_time_t now)
+static unsigned on_answer(lk_claim_state_t *state, const lk_claim_event_t *event, lk_time_t now)
 {
     const lk_answer_t *answer = event->answer;
     const bool failed = answer->outcome == LK_FAILED;
     unsigned actions = 0;
     if (!failed) {
-        life->failures = 0;
-        life->confirmed_at = answer->sent_at;
-        life->prompted |= answer->contact->replaced;
+        state->failures = 0;
+        state->confirmed_at = answer->sent_at;
+        state->prompted |= answer->contact->replaced;
     }
-    switch (life->phase) {
+    switch (state->phase) {
     case LK_PHASE_ASKING:
     case LK_PHASE_WAITING:
-        actions = on_answer_unheld(life, event, now);
-        /* What prompted a waiter is stale once the answer is a grant. */
-        if (life->phase == LK_PHASE_HELD)
-            life->prompted = answer->contact->replaced;
+        actions = on_answer_unheld(state, event, now);
+        /* A waiter is prompted in case it has been granted, which this answer has just said. */
+        if (state->phase == LK_PHASE_HELD)
+            state->prompted = answer->contact->replaced;
         break;
     case LK_PHASE_HELD:
-        actions = on_answer_held(life, answer, now);
+        actions = on_answer_held(state, answer, now);
         break;
     case LK_PHASE_UNDOING:
-        on_answer_undoing(life, answer, now);
+        on_answer_undoing(state, answer, now);
         break;
     case LK_PHASE_LEAVING:
-        if (failed && answer->error->status == LK_UNAVAILABLE && now < life->ends_at)
-            retry_later(life, now);
+        if (failed && answer->error->status == LK_UNAVAILABLE && now < state->ends_at)
+            retry_later(state, now);
         else
-            life->phase = LK_PHASE_GONE;
+            state->phase = LK_PHASE_GONE;
         break;
     case LK_PHASE_LOST:
     case LK_PHASE_GONE:
         break;
     }
-    if (life->prompted && !failed)
-        life->send_at = now;
-    life->prompted = false;
+    if (state->prompted && !failed)
+        state->send_at = now;
+    state->prompted = false;
     return actions;
 }
 
-static unsigned on_notice(lk_life_t *life, const lk_life_event_t *event, lk_time_t now)
+static unsigned on_notice(lk_claim_state_t *state, const lk_claim_event_t *event, lk_time_t now)
 {
     const lk_notice_t *notice = event->notice;
-    const bool is_own = life->exact && notice->ticket == life->ticket;
-    if (life->phase == LK_PHASE_HELD && is_own && notice->kind == LK_NOTICE_FORCED) {
-        life->stored = false;
-        return lose(life);
+    const bool is_own = state->exact && notice->ticket == state->ticket;
+    if (state->phase == LK_PHASE_HELD && is_own && notice->kind == LK_NOTICE_FORCED) {
+        state->stored = false;
+        return lose(state);
     }
-    if (life->phase == LK_PHASE_ASKING && notice->kind == LK_NOTICE_GRANTED) {
-        life->promised_ticket = notice->ticket;
-        life->promised_reaps = (uint32_t)notice->reaps;
-    } else if (life->phase == LK_PHASE_WAITING && is_own && notice->kind == LK_NOTICE_GRANTED) {
-        return on_grant_message(life, event, (uint32_t)notice->reaps, now);
-    } else if (life->phase <= LK_PHASE_WAITING && (is_own || !life->exact)) {
-        /* The answer in flight may be from before this news, so it is not to be trusted. */
-        life->send_at = now;
-        life->stored |= life->in_flight;
-        return drop_op(life);
+    if (state->phase == LK_PHASE_ASKING && notice->kind == LK_NOTICE_GRANTED) {
+        state->promised_ticket = notice->ticket;
+        state->promised_reaps = (uint32_t)notice->reaps;
+    } else if (state->phase == LK_PHASE_WAITING && is_own && notice->kind == LK_NOTICE_GRANTED) {
+        return on_grant_message(state, event, (uint32_t)notice->reaps, now);
+    } else if (state->phase <= LK_PHASE_WAITING && (is_own || !state->exact)) {
+        /* Redis may have answered "granted", then forced the claim out, and this notice have
+         * overtaken that answer. So drop the operation in flight and ask again. */
+        state->send_at = now;
+        state->stored |= state->in_flight;
+        return drop_op(state);
     }
     return 0;
 }
 
-static unsigned on_leave(lk_life_t *life, lk_time_t now)
+static unsigned on_leave(lk_claim_state_t *state, lk_time_t now)
 {
-    if (life->phase == LK_PHASE_ASKING && life->in_flight && !life->latch) {
-        life->phase = LK_PHASE_UNDOING;
+    if (state->phase == LK_PHASE_ASKING && state->in_flight && !state->latch) {
+        state->phase = LK_PHASE_UNDOING;
         return 0;
     }
-    start_leaving(life, now);
-    return drop_op(life);
+    start_leaving(state, now);
+    return drop_op(state);
 }
 
-static unsigned on_event(lk_life_t *life, const lk_life_event_t *event, lk_time_t now)
+static unsigned on_event(lk_claim_state_t *state, const lk_claim_event_t *event, lk_time_t now)
 {
-    const bool alive = life->phase <= LK_PHASE_HELD;
+    const bool alive = state->phase <= LK_PHASE_HELD;
     switch (event->kind) {
-    case LK_LIFE_TICK:
+    case LK_ON_TICK:
         return 0;
-    case LK_LIFE_ANSWER:
-        return on_answer(life, event, now);
-    case LK_LIFE_NOTICE:
-        return on_notice(life, event, now);
-    case LK_LIFE_PROMPT:
+    case LK_ON_ANSWER:
+        return on_answer(state, event, now);
+    case LK_ON_NOTICE:
+        return on_notice(state, event, now);
+    case LK_ON_PROMPT:
         if (alive)
-            prompt(life, event->due);
+            prompt(state, event->due);
         return 0;
-    case LK_LIFE_RESTART:
-        if (!alive || !life->exact)
+    case LK_ON_NEW_CONTACT:
+        if (!alive || !state->exact)
             return 0;
-        life->send_at = now;
-        return drop_op(life);
-    case LK_LIFE_LOSE:
-        return life->phase == LK_PHASE_HELD ? lose(life) : 0;
-    case LK_LIFE_LEAVE:
-        return life->phase <= LK_PHASE_LOST ? on_leave(life, now) : 0;
-    case LK_LIFE_FORGET:
-        life->phase = LK_PHASE_GONE;
-        return drop_op(life);
+        state->send_at = now;
+        return drop_op(state);
+    case LK_ON_NEW_LIMIT:
+        if (state->phase == LK_PHASE_HELD) {
+            state->ends_at = lk_safe_until(now, state->limit_ms);
+            prompt(state, now);
+        }
+        return 0;
+    case LK_ON_MISSING:
+        return state->phase == LK_PHASE_HELD ? lose(state) : 0;
+    case LK_ON_LEAVE:
+        return state->phase <= LK_PHASE_LOST ? on_leave(state, now) : 0;
+    case LK_ON_FORGET:
+        state->phase = LK_PHASE_GONE;
+        return drop_op(state);
     }
     return 0;
 }
 
-static lk_time_t watch_time(const lk_life_t *life, unsigned capabilities)
+static lk_time_t subscribe_time(const lk_claim_state_t *state, unsigned capabilities)
 {
-    if (life->watching || (capabilities & LK_CAN_WAKE) == 0)
+    if (state->subscribed || (capabilities & LK_CAN_WAKE) == 0)
         return LK_NEVER;
-    if (life->phase == LK_PHASE_HELD)
-        return (capabilities & LK_CAN_TELL_FORCED) != 0 ? life->confirmed_at + WATCH_AFTER
+    if (state->phase == LK_PHASE_HELD)
+        return (capabilities & LK_CAN_TELL_FORCED) != 0 ? state->confirmed_at + SUBSCRIBE_AFTER
                                                         : LK_NEVER;
-    const bool polls = life->refusals > 0 && (capabilities & LK_CAN_QUEUE) == 0;
-    return life->phase == LK_PHASE_WAITING || (life->phase == LK_PHASE_ASKING && polls) ? 0
-                                                                                        : LK_NEVER;
+    const bool polls = state->refusals > 0 && (capabilities & LK_CAN_QUEUE) == 0;
+    return state->phase == LK_PHASE_WAITING || (state->phase == LK_PHASE_ASKING && polls)
+               ? 0
+               : LK_NEVER;
 }
 
-static lk_time_t send_time(const lk_life_t *life)
+static lk_time_t send_time(const lk_claim_state_t *state)
 {
-    const bool talks = life->phase <= LK_PHASE_HELD || life->phase == LK_PHASE_LEAVING;
-    return talks && !life->in_flight ? life->send_at : LK_NEVER;
+    const bool talks = state->phase <= LK_PHASE_HELD || state->phase == LK_PHASE_LEAVING;
+    return talks && !state->in_flight ? state->send_at : LK_NEVER;
 }
 
 /* Enough to reach the end of a limited hold once the safety margin has been taken off. */
-static int64_t renewal_lease_ms(const lk_life_t *life, lk_time_t now)
+static int64_t renewal_lease_ms(const lk_claim_state_t *state, lk_time_t now)
 {
-    if (life->phase != LK_PHASE_HELD || life->ends_at == LK_NEVER)
-        return life->lease_ms;
-    const int64_t left_ms = (life->ends_at - now) / LK_MILLISECOND;
-    return MIN(life->lease_ms, left_ms + left_ms / 99 + 5);
+    if (state->phase != LK_PHASE_HELD || state->ends_at == LK_NEVER)
+        return state->lease_ms;
+    const int64_t left_ms = (state->ends_at - now) / LK_MILLISECOND;
+    return MIN(state->lease_ms, left_ms + left_ms / 99 + 5);
 }
 
-unsigned lk_life_step(lk_life_t *life, const lk_life_event_t *event, lk_time_t now)
+unsigned lk_claim_state_step(lk_claim_state_t *state, const lk_claim_event_t *event, lk_time_t now)
 {
     unsigned actions = 0;
-    if (event->kind == LK_LIFE_ANSWER)
-        life->in_flight = false;
+    if (event->kind == LK_ON_ANSWER)
+        state->in_flight = false;
     /* First of all, so that a hold which has once read as lost cannot be revived by an answer. */
-    if (life->phase == LK_PHASE_HELD && now >= life->valid_until && !life->latch)
-        actions = lose(life);
-    actions |= on_event(life, event, now);
+    if (state->phase == LK_PHASE_HELD && now >= state->valid_until && !state->latch)
+        actions = lose(state);
+    actions |= on_event(state, event, now);
 
-    /* After a refusal the owner gets a turn to give up before the next attempt. */
-    const bool refused = event->kind == LK_LIFE_ANSWER && event->answer->outcome == LK_BUSY;
+    /* After a refusal nothing is sent until the next step, so that the driver can give up first. */
+    const bool refused = event->kind == LK_ON_ANSWER && event->answer->outcome == LK_BUSY;
     if (refused)
         return actions;
-    if (now >= send_time(life)) {
-        life->in_flight = true;
-        life->asked_ms = renewal_lease_ms(life, now);
+    if (now >= send_time(state)) {
+        state->in_flight = true;
+        state->asked_ms = renewal_lease_ms(state, now);
         actions |= LK_DO_SEND;
     }
-    if (now >= watch_time(life, event->capabilities)) {
-        life->watching = true;
-        actions |= LK_DO_WATCH;
+    if (now >= subscribe_time(state, event->capabilities)) {
+        state->subscribed = true;
+        actions |= LK_DO_SUBSCRIBE;
     }
     return actions;
 }
 
-lk_time_t lk_life_wake_at(const lk_life_t *life, unsigned capabilities)
+lk_time_t lk_claim_state_wake_at(const lk_claim_state_t *state, unsigned capabilities)
 {
-    const lk_time_t lapse_at = life->phase == LK_PHASE_HELD ? life->valid_until : LK_NEVER;
-    return MIN(MIN(send_time(life), watch_time(life, capabilities)), lapse_at);
+    const lk_time_t lapse_at = state->phase == LK_PHASE_HELD ? state->valid_until : LK_NEVER;
+    return MIN(MIN(send_time(state), subscribe_time(state, capabilities)), lapse_at);
 }
 
-lk_op_t lk_life_request(const lk_life_t *life, lk_time_t now)
+lk_op_t lk_claim_state_op(const lk_claim_state_t *state, lk_time_t now)
 {
-    lk_op_t op = {.patient = true, .lease_ms = life->lease_ms, .place_ms = place_ms(life)};
-    if (life->latch) {
+    lk_op_t op = {.patient = true, .lease_ms = state->lease_ms, .place_ms = place_ms(state)};
+    if (state->latch) {
         op.opcode = LK_OP_AWAIT;
-        op.await.round = life->exact ? life->ticket : 0;
-    } else if (life->phase == LK_PHASE_LEAVING) {
+        op.await.round = state->exact ? state->ticket : 0;
+    } else if (state->phase == LK_PHASE_LEAVING) {
         op.opcode = LK_OP_RELEASE;
-        op.release = life->exact ? (lk_release_op_t){.knows_ticket = true, .ticket = life->ticket}
-                                 : (lk_release_op_t){.ticket_floor = life->ticket};
-    } else if (life->phase == LK_PHASE_ASKING && life->adopting) {
+        op.release = state->exact ? (lk_release_op_t){.knows_ticket = true, .ticket = state->ticket}
+                                  : (lk_release_op_t){.ticket_floor = state->ticket};
+    } else if (state->phase == LK_PHASE_ASKING && state->adopting) {
         op.opcode = LK_OP_TRANSFER;
-        op.repeats = life->stored;
-        op.transfer.ticket = life->ticket;
-    } else if (life->phase == LK_PHASE_ASKING) {
+        op.repeats = state->stored;
+        op.transfer.ticket = state->ticket;
+    } else if (state->phase == LK_PHASE_ASKING) {
         op.opcode = LK_OP_ACQUIRE;
-        op.repeats = life->stored;
-        op.acquire.ticket_floor = life->ticket;
+        op.repeats = state->stored;
+        op.acquire.ticket_floor = state->ticket;
     } else {
-        const bool held = life->phase == LK_PHASE_HELD;
+        const bool held = state->phase == LK_PHASE_HELD;
         op.opcode = LK_OP_RENEW;
-        op.routine = held && life->valid_until - now >= life->lease_ms * LK_MILLISECOND / 3;
-        op.lease_ms = renewal_lease_ms(life, now);
-        op.renew = (lk_renew_op_t){.ticket = life->ticket, .holding = held};
+        op.routine = held && state->valid_until - now >= state->lease_ms * LK_MILLISECOND / 3;
+        op.lease_ms = renewal_lease_ms(state, now);
+        op.renew = (lk_renew_op_t){.ticket = state->ticket, .holding = held};
     }
     return op;
 }
 
-bool lk_life_is_blocked(const lk_life_t *life)
+bool lk_claim_state_is_blocked(const lk_claim_state_t *state)
 {
-    if (life->failures > 0)
+    if (state->failures > 0)
         return false;
-    return life->phase == LK_PHASE_WAITING ? life->valid_until > 0 : life->refusals > 0;
+    return state->phase == LK_PHASE_WAITING ? state->valid_until > 0 : state->refusals > 0;
 }

@@ -1,4 +1,5 @@
-/* A claim's life: one function of (claim, event, now) that does no I/O and reads no clock. */
+/* A claim's state machine: one function of (state, event, now) that does no I/O and reads no clock.
+ * doc/architecture.md has its diagram. */
 #ifndef LK_CORE_CLAIM_STATE_H
 #define LK_CORE_CLAIM_STATE_H
 
@@ -16,8 +17,9 @@ typedef enum __attribute__((packed)) lk_phase {
     LK_PHASE_GONE
 } lk_phase_t;
 
-/* To begin, zero it, set the terms, and step it with LK_LIFE_TICK. */
-typedef struct lk_life {
+/* To begin, zero it and set `lease_ms` and any of `limit_ms`, `ticket`, `send_at`, `adopting`,
+ * `latch` and `subscribed`. From then on only lk_claim_state_step() writes it. */
+typedef struct lk_claim_state {
     int64_t lease_ms; /* of each grant and renewal */
     int64_t limit_ms; /* of the whole hold, or 0 */
     int64_t asked_ms; /* the lease in the last request, which is all that its answer confirms */
@@ -28,8 +30,10 @@ typedef struct lk_life {
     lk_time_t ends_at;      /* of a limited hold, or of the attempts to release */
     lk_time_t send_at;
 
-    /* A grant message counts only if nothing has been reaped since the last acknowledged answer:
-     * a deposed primary reaps holders that are alive and well at its successor. */
+    /* How often Redis had swept dead claims from this lock, as of the last acknowledged answer. A
+     * grant message counts only if it has the same number. Otherwise this could happen: the primary
+     * is deposed and does not know; holder A renews at its successor; A's claim runs out at the old
+     * primary, which sweeps it and tells waiter B that it is granted. */
     uint32_t reaps;
     uint32_t promised_reaps;
     uint64_t promised_ticket; /* from a grant message that came ahead of the answer, or 0 */
@@ -37,55 +41,56 @@ typedef struct lk_life {
     lk_phase_t phase;
     uint8_t failures;  /* in a row */
     uint8_t refusals;  /* in a row */
-    bool adopting : 1; /* a term: the claim exists, under another id */
-    bool latch : 1;    /* a term: there is nothing to hold, only something to wait for */
+    bool adopting : 1; /* the claim exists, under another id */
+    bool latch : 1;    /* there is nothing to hold, only something to wait for */
     bool in_flight : 1;
     bool prompted : 1;
     bool stored : 1; /* Redis may have it */
     bool exact : 1;  /* `ticket` is its own */
-    bool watching : 1;
-} lk_life_t;
+    bool subscribed : 1;
+} lk_claim_state_t;
 
-typedef enum lk_life_event_kind {
-    LK_LIFE_TICK,
-    LK_LIFE_ANSWER,
-    LK_LIFE_NOTICE,
-    LK_LIFE_PROMPT,  /* ask Redis again, by `due` */
-    LK_LIFE_RESTART, /* its contact was replaced */
-    LK_LIFE_LOSE,
-    LK_LIFE_LEAVE,
-    LK_LIFE_FORGET /* ends it and leaves in Redis whatever is there */
-} lk_life_event_kind_t;
+typedef enum lk_claim_event_kind {
+    LK_ON_TICK,
+    LK_ON_ANSWER,
+    LK_ON_NOTICE,
+    LK_ON_PROMPT,      /* ask Redis again, by `due` */
+    LK_ON_NEW_CONTACT, /* the contact that it rests on was replaced */
+    LK_ON_NEW_LIMIT,   /* `limit_ms` counts afresh from now */
+    LK_ON_MISSING,     /* another operation on it has found that Redis does not have it */
+    LK_ON_LEAVE,
+    LK_ON_FORGET /* ends it and leaves in Redis whatever is there */
+} lk_claim_event_kind_t;
 
-typedef struct lk_life_event {
-    lk_life_event_kind_t kind;
+typedef struct lk_claim_event {
+    lk_claim_event_kind_t kind;
     unsigned capabilities; /* the store's */
     lk_time_t sure_until;  /* of the contact that the claim rests on */
     bool brief;            /* a hold on this name is likely to be brief */
     const lk_answer_t *answer;
     const lk_notice_t *notice;
     lk_time_t due;
-} lk_life_event_t;
+} lk_claim_event_t;
 
 /* What the caller has to do after a step, in this order. */
 enum {
     LK_DO_DROP_OP = 1, /* abandon the operation in flight */
-    LK_DO_SEND = 2,    /* submit lk_life_request() */
-    LK_DO_WATCH = 4,
+    LK_DO_SEND = 2,    /* submit lk_claim_state_op() */
+    LK_DO_SUBSCRIBE = 4,
     LK_DO_GRANT = 8,
     LK_DO_FAIL = 16, /* it will never be granted, for the reason in the answer */
     LK_DO_LOSE = 32
 };
 
-unsigned lk_life_step(lk_life_t *life, const lk_life_event_t *event, lk_time_t now);
+unsigned lk_claim_state_step(lk_claim_state_t *state, const lk_claim_event_t *event, lk_time_t now);
 
-/* When it next needs LK_LIFE_TICK. */
-lk_time_t lk_life_wake_at(const lk_life_t *life, unsigned capabilities);
+/* When it next needs LK_ON_TICK. */
+lk_time_t lk_claim_state_wake_at(const lk_claim_state_t *state, unsigned capabilities);
 
 /* The operation to send now, without its subject, its claimant and its contact. */
-lk_op_t lk_life_request(const lk_life_t *life, lk_time_t now);
+lk_op_t lk_claim_state_op(const lk_claim_state_t *state, lk_time_t now);
 
 /* Whether the last word from Redis was that somebody else is in the way. */
-bool lk_life_is_blocked(const lk_life_t *life);
+bool lk_claim_state_is_blocked(const lk_claim_state_t *state);
 
 #endif

@@ -1,9 +1,12 @@
 #include "core/client/client.h"
 
-#include "core/hold/type.h"
+#include "os/thread.h"
 #include "os/wakeup.h"
 
 #include <errno.h>
+#include <openssl/err.h>
+#include <openssl/evp.h>
+#include <openssl/rand.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -16,6 +19,7 @@ static void in_child(lk_fork_hook_t *hook)
     lk_client_t *client = LK_CONTAINER(hook, lk_client_t, fork_hook);
     client->forks++;
     client->tray = NULL;
+    lk_list_init(&client->late_jobs);
     if (client->engine != NULL) {
         lk_loop_abandon(client->engine->loop);
         client->engine->abandoned_before = abandoned_engines;
@@ -35,7 +39,8 @@ static void free_parts(lk_client_t *client)
     g_free(client);
 }
 
-lk_status_t lk_client_new(const lk_config_t *config, lk_client_t **out)
+lk_status_t lk_client_new(const lk_config_t *config, lk_engine_builder build_engine,
+                          GDestroyNotify free_type, lk_client_t **out)
 {
     lk_error_t *error = lk_thread_error();
     lk_settings_t settings;
@@ -49,7 +54,9 @@ lk_status_t lk_client_new(const lk_config_t *config, lk_client_t **out)
         .settings = settings,
         .callback_fd = -1,
         .fork_hook = {.mutex = &client->mutex, .in_child = in_child},
+        .build_engine = build_engine,
     };
+    lk_list_init(&client->late_jobs);
     lk_status_t status = lk_transport_new(&client->settings, &client->transport, error);
     if (status == LK_OK && settings.callback_threads == 0 &&
         (client->callback_fd = lk_wakeup_open()) < 0)
@@ -59,7 +66,7 @@ lk_status_t lk_client_new(const lk_config_t *config, lk_client_t **out)
         return status;
     }
     lk_fork_block();
-    client->types = g_ptr_array_new_with_free_func(lk_type_free);
+    client->types = g_ptr_array_new_with_free_func(free_type);
     lk_fork_unblock();
     lk_fork_register(&client->fork_hook);
     *out = client;
@@ -88,12 +95,39 @@ void lk_client_lock(lk_client_t *client)
     pthread_mutex_lock(&client->mutex);
 }
 
+void lk_client_run_late(lk_client_t *client, lk_task_t *job)
+{
+    lk_list_append(&client->late_jobs, &job->hook);
+}
+
+static void *run_late_job(void *data)
+{
+    lk_task_t *job = data;
+    job->run(job);
+    return NULL;
+}
+
+/* Late jobs that come while a close is freeing the engine are left to that close's own unlock. A
+ * job may free the client. */
 void lk_client_unlock(lk_client_t *client)
 {
-    if (client->engine != NULL)
+    if (client->engine != NULL) {
         lk_loop_unlock(client->engine->loop);
-    else
-        pthread_mutex_unlock(&client->mutex);
+        return;
+    }
+    lk_list_t jobs;
+    lk_list_init(&jobs);
+    lk_list_splice(&jobs, &client->late_jobs);
+    pthread_mutex_unlock(&client->mutex);
+    for (lk_list_t *hook = NULL; (hook = lk_list_pop(&jobs)) != NULL;) {
+        lk_task_t *job = LK_CONTAINER(hook, lk_task_t, hook);
+        pthread_t thread = 0;
+        lk_error_t error;
+        if (lk_thread_start(&thread, "latchkey-call", run_late_job, job, &error) == LK_OK)
+            pthread_detach(thread);
+        else
+            job->run(job);
+    }
 }
 
 lk_client_t *lk_client_switch(lk_client_t *locked, lk_client_t *wanted)
@@ -113,7 +147,7 @@ lk_engine_t *lk_client_engine(lk_client_t *client, lk_client_state_t latest)
         return NULL;
     }
     if (client->engine == NULL)
-        client->engine = lk_engine_new(client);
+        client->engine = client->build_engine(client);
     return client->engine;
 }
 
@@ -128,6 +162,29 @@ lk_engine_t *lk_client_enter(lk_client_t *client, lk_client_state_t latest)
     if (engine == NULL)
         lk_client_unlock(client);
     return engine;
+}
+
+lk_status_t lk_identity_init(lk_identity_t *identity)
+{
+    unsigned char bits[16];
+    char text[LK_CLIENT_ID_SIZE + sizeof "=="];
+    if (RAND_bytes(bits, sizeof bits) != 1) {
+        ERR_clear_error();
+        return lk_fail(LK_UNAVAILABLE, "OpenSSL has no random bytes for an id");
+    }
+    EVP_EncodeBlock((unsigned char *)text, bits, sizeof bits);
+    *identity = (lk_identity_t){.pid = (uint32_t)getpid()};
+    g_strlcpy(identity->id, g_strdelimit(g_strdelimit(text, "+", '-'), "/", '_'),
+              sizeof identity->id);
+    gethostname(identity->host, sizeof identity->host - 1);
+    return LK_OK;
+}
+
+lk_status_t lk_engine_require(const lk_engine_t *engine, unsigned capability, const char *what)
+{
+    if ((engine->store->capabilities & capability) != 0)
+        return LK_OK;
+    return lk_fail(LK_UNSUPPORTED, "%s needs format=native on a server, Sentinel or Cluster", what);
 }
 
 int lk_callback_fd(lk_client_t *client)

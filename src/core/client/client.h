@@ -3,7 +3,6 @@
 #ifndef LK_CORE_CLIENT_CLIENT_H
 #define LK_CORE_CLIENT_CLIENT_H
 
-#include "core/claim/brevity.h"
 #include "os/fork.h"
 #include "os/pool.h"
 #include "store/store.h"
@@ -13,42 +12,31 @@
 #include <glib.h>
 #include <stdatomic.h>
 
-/* Threads, connections and claims. A forked child abandons it and builds another on first use. */
+/* Threads, connections and claims. A forked child abandons it and builds another on first use.
+ * core/api/engine.c builds and frees it. */
 typedef struct lk_engine {
     lk_client_t *client;
     lk_identity_t identity;
     lk_loop_t *loop;
     lk_store_t *store;
-    lk_pool_t *watchdog;
     lk_pool_t *callbacks; /* NULL late in a close */
-    struct lk_engine *abandoned_before;
-
     uint64_t last_serial;
-    GHashTable *claims;  /* a set, found by serial */
-    GHashTable *lines;   /* the set of claims that threads share, found by type and name */
-    GHashTable *latches; /* the set of claims that wait for a latch */
     size_t hold_count;
-    lk_brevity_t brevity;
-    lk_list_t drainers; /* futures that wait for the last claim to go */
-    lk_list_t calls;
-    lk_list_t hold_waiters; /* futures that wait for a guarded write, or doubt, to end */
+
+    /* Each is private to the file that it is named after. */
+    struct lk_cancellable *cancellable;
+    struct lk_claims *claims;
     struct lk_doubt_group *doubt_groups;
+    struct lk_errands *errands;
+    struct lk_events *events;
+    lk_list_t sync_ops;
+    lk_list_t turn_waiters;
 
-    lk_task_t collection;  /* of the client's tray */
-    lk_timer_t tray_limit; /* runs while that is open */
-    lk_time_t tray_shut_until;
-
-    GHashTable *cancellable; /* from each lk_cancel_t in use to a list of its requests */
-    uint64_t cancellations_seen;
-    lk_fd_watch_t cancellations;
-
-    lk_list_t events;
-    size_t event_count;
-    bool events_dropped;
-    bool observing;
-    lk_timer_t gathering;
-    lk_task_t observer_job;
+    struct lk_engine *abandoned_before;
 } lk_engine_t;
+
+/* Under the mutex. NULL, with the thread's error set, on failure. */
+typedef lk_engine_t *(*lk_engine_builder)(lk_client_t *client);
 
 typedef enum lk_client_state {
     LK_CLIENT_OPEN,
@@ -64,18 +52,21 @@ struct lk_client {
     lk_transport_t *transport;
     int callback_fd; /* -1 unless callbacks run in the application's loop */
     lk_fork_hook_t fork_hook;
+    lk_engine_builder build_engine;
 
     lk_client_state_t state;
     lk_engine_t *engine; /* NULL once closed, and in a child until first use */
     uint16_t forks;
     GPtrArray *types;
+    lk_list_t late_jobs;
     lk_observer_cb observer;
     void *observer_data;
     uint64_t reconnects;
 };
 
 /* A client with no engine yet. */
-lk_status_t lk_client_new(const lk_config_t *config, lk_client_t **out);
+lk_status_t lk_client_new(const lk_config_t *config, lk_engine_builder build_engine,
+                          GDestroyNotify free_type, lk_client_t **out);
 void lk_client_ref(lk_client_t *client);
 
 /* The last one must not be dropped under any client's mutex. */
@@ -83,6 +74,11 @@ void lk_client_unref(lk_client_t *client);
 
 void lk_client_lock(lk_client_t *client);
 void lk_client_unlock(lk_client_t *client);
+
+/* Under the mutex, for a client that has no callback pool any more. The job runs without the mutex
+ * once that is dropped: on a thread of its own or, if none can be started, on the thread that drops
+ * it. */
+void lk_client_run_late(lk_client_t *client, lk_task_t *job);
 
 /* Exchanges one client's mutex for another's, and returns `wanted`. Either may be NULL. If they are
  * the same it is kept, so that what is submitted before and after leaves in one batch. */
@@ -97,13 +93,6 @@ lk_engine_t *lk_client_enter(lk_client_t *client, lk_client_state_t latest);
 
 /* LK_UNSUPPORTED, with the thread's error set, unless the store has this capability. */
 lk_status_t lk_engine_require(const lk_engine_t *engine, unsigned capability, const char *what);
-
-/* Under the mutex. NULL, with the thread's error set, on failure. */
-lk_engine_t *lk_engine_new(lk_client_t *client);
-
-/* Under the mutex, which it drops meanwhile, once no claim or call is left. Runs the callbacks that
- * are due, stops the threads and clears the client's engine. */
-void lk_engine_free(lk_engine_t *engine);
 
 /* A new client id: 128 random bits as text. */
 lk_status_t lk_identity_init(lk_identity_t *identity);

@@ -3,7 +3,14 @@
 /* In case the reply does not come after all. */
 #define LONGEST_IN_TRAY LK_MILLISECOND
 
-#define SHUT_AFTER_SHARING (10 * LK_MILLISECOND)
+#define SHUT_AFTER_PASSING (10 * LK_MILLISECOND)
+
+typedef struct lk_errands {
+    lk_engine_t *engine;
+    lk_task_t collection;
+    lk_timer_t limit; /* runs while the tray is open */
+    lk_time_t shut_until;
+} errands_t;
 
 /* What an open tray has under its errands. A shut one is NULL. */
 static lk_errand_t bottom;
@@ -11,8 +18,7 @@ static lk_errand_t bottom;
 static bool leave_in_tray(lk_client_t *client, lk_errand_t *errand)
 {
     lk_errand_t *top = atomic_load(&client->tray);
-    /* A callback keeps to its own thread, by which a release knows that it is in a loss notice. */
-    if (top == NULL || lk_pool_is_running())
+    if (top == NULL)
         return false;
     lk_parking_prepare(&errand->future->sleeper.parking);
     do
@@ -37,9 +43,10 @@ void lk_errand_run(lk_errand_t *errand)
         lk_client_unlock(client);
 }
 
-void lk_errands_collect(lk_engine_t *engine)
+static void collect(errands_t *errands)
 {
-    lk_timer_stop(engine->loop, &engine->tray_limit);
+    const lk_engine_t *engine = errands->engine;
+    lk_timer_stop(engine->loop, &errands->limit);
     lk_errand_t *oldest = NULL;
     for (lk_errand_t *top = atomic_exchange(&engine->client->tray, NULL), *below = NULL;
          top != NULL && top != &bottom; top = below) {
@@ -57,43 +64,47 @@ void lk_errands_collect(lk_engine_t *engine)
 
 static void on_collection(lk_task_t *task)
 {
-    lk_errands_collect(LK_CONTAINER(task, lk_engine_t, collection));
+    collect(LK_CONTAINER(task, errands_t, collection));
 }
 
 static void on_limit(lk_timer_t *timer)
 {
-    lk_errands_collect(LK_CONTAINER(timer, lk_engine_t, tray_limit));
+    collect(LK_CONTAINER(timer, errands_t, limit));
 }
 
-void lk_errands_init(lk_engine_t *engine)
+struct lk_errands *lk_errands_new(lk_engine_t *engine)
 {
-    engine->collection.run = on_collection;
-    engine->tray_limit.fire = on_limit;
+    errands_t *errands = g_new(errands_t, 1);
+    *errands = (errands_t){engine, .collection.run = on_collection, .limit.fire = on_limit};
+    return errands;
 }
 
-static bool is_open(const lk_engine_t *engine)
+void lk_errands_free(struct lk_errands *errands)
 {
-    return lk_timer_is_running(&engine->tray_limit);
+    collect(errands);
+    lk_list_remove(&errands->collection.hook);
+    g_free(errands);
 }
 
-void lk_errands_note_sharing(lk_engine_t *engine, lk_time_t now)
+void lk_errands_note_passing(struct lk_errands *errands, lk_time_t now)
 {
-    engine->tray_shut_until = now + SHUT_AFTER_SHARING;
+    errands->shut_until = now + SHUT_AFTER_PASSING;
 }
 
 void lk_errands_on_reply_due(void *owner, bool due)
 {
-    lk_engine_t *engine = owner;
-    if (is_open(engine)) {
+    const lk_engine_t *engine = owner;
+    errands_t *errands = engine->errands;
+    if (lk_timer_is_running(&errands->limit)) {
         if (!due)
-            lk_loop_defer(engine->loop, &engine->collection);
+            lk_loop_defer(engine->loop, &errands->collection);
         return;
     }
     if (!due || !lk_loop_is_crowded(engine->loop))
         return;
     const lk_time_t now = lk_now();
-    if (now >= engine->tray_shut_until) {
-        lk_timer_start(engine->loop, &engine->tray_limit, now + LONGEST_IN_TRAY);
+    if (now >= errands->shut_until) {
+        lk_timer_start(engine->loop, &errands->limit, now + LONGEST_IN_TRAY);
         atomic_store(&engine->client->tray, &bottom);
     }
 }

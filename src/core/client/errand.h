@@ -18,13 +18,13 @@ void lk_errand_run(lk_errand_t *errand);
 
 /* The rest need the mutex. */
 
-void lk_errands_init(lk_engine_t *engine);
+struct lk_errands *lk_errands_new(lk_engine_t *engine);
 
-/* Shuts the tray and runs what is in it. Not from inside a claim's step. */
-void lk_errands_collect(lk_engine_t *engine);
+/* Runs what is in the tray first. */
+void lk_errands_free(struct lk_errands *errands);
 
 /* Threads are passing a lock among themselves, which must not wait for anybody's reply. */
-void lk_errands_note_sharing(lk_engine_t *engine, lk_time_t now);
+void lk_errands_note_passing(struct lk_errands *errands, lk_time_t now);
 
 /* For the store, whose owner is the engine. */
 void lk_errands_on_reply_due(void *owner, bool due);

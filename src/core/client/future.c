@@ -1,7 +1,5 @@
 #include "core/client/future.h"
 
-#include "os/thread.h"
-
 static void run_continuation(lk_task_t *job)
 {
     lk_future_t *future = LK_CONTAINER(job, lk_future_t, job);
@@ -11,22 +9,10 @@ static void run_continuation(lk_task_t *job)
     lk_client_lock(client);
 }
 
-static void *run_alone(void *data)
+static void run_late_continuation(lk_task_t *job)
 {
-    lk_future_t *future = data;
-    lk_client_lock(future->client); /* until whoever resolved it has let go */
-    lk_client_unlock(future->client);
+    lk_future_t *future = LK_CONTAINER(job, lk_future_t, job);
     future->then(future);
-    return NULL;
-}
-
-/* A closed client has no pool, yet a callback that was promised must run, and not inline. */
-static void continue_without_pool(lk_future_t *future)
-{
-    pthread_t thread = 0;
-    lk_error_t error;
-    if (lk_thread_start(&thread, "latchkey-call", run_alone, future, &error) == LK_OK)
-        pthread_detach(thread);
 }
 
 void lk_future_resolve(lk_future_t *future, lk_status_t status, const char *message)
@@ -53,8 +39,15 @@ void lk_future_resolve(lk_future_t *future, lk_status_t status, const char *mess
         future->job.run = run_continuation;
         lk_pool_push(engine->callbacks, &future->job);
     } else {
-        continue_without_pool(future);
+        future->job.run = run_late_continuation;
+        lk_client_run_late(future->client, &future->job);
     }
+}
+
+void lk_futures_wake(lk_list_t *futures)
+{
+    LK_LIST_EACH (hook, futures)
+        lk_future_resolve(LK_CONTAINER(hook, lk_future_t, hook), LK_OK, NULL);
 }
 
 void lk_future_park(lk_future_t *future, lk_future_t **place)

@@ -27,6 +27,9 @@ typedef struct lk_future {
 /* `message` may be NULL with LK_OK. Does nothing if `future` is NULL. */
 void lk_future_resolve(lk_future_t *future, lk_status_t status, const char *message);
 
+/* Resolves with LK_OK each future whose `hook` is on the list. */
+void lk_futures_wake(lk_list_t *futures);
+
 /* Keeps `*place` pointing at the future until it is resolved. */
 void lk_future_park(lk_future_t *future, lk_future_t **place);
 

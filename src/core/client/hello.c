@@ -1,6 +1,6 @@
 #include "core/client/hello.h"
 
-#include "core/client/call.h"
+#include "core/client/sync_op.h"
 
 /* Sends the operation to all shards at once, and raises `*grace_left_ms` to what they answer. */
 static lk_status_t ask_shards(lk_client_t *client, lk_op_t hello, size_t count,
@@ -9,9 +9,9 @@ static lk_status_t ask_shards(lk_client_t *client, lk_op_t hello, size_t count,
     lk_engine_t *engine = lk_client_enter(client, LK_CLIENT_DRAINING);
     if (engine == NULL)
         return lk_thread_error()->status;
-    g_autofree lk_call_t *ops = g_new(lk_call_t, count);
+    g_autofree lk_sync_op_t *ops = g_new(lk_sync_op_t, count);
     for (hello.shard = 0; hello.shard < count; hello.shard++)
-        lk_call_start(engine, &ops[hello.shard], &hello);
+        lk_sync_op_start(engine, &ops[hello.shard], &hello);
     lk_error_t worst = {LK_OK, ""};
     bool reached = false;
     for (size_t i = 0; i < count; i++) {
@@ -36,8 +36,8 @@ static lk_status_t count_shards(lk_client_t *client, lk_time_t deadline, size_t 
     if (engine == NULL)
         return lk_thread_error()->status;
     const lk_op_t op = {LK_OP_DISCOVER, .deadline = MAX(deadline, lk_now() + LK_MILLISECOND)};
-    lk_call_t discovery;
-    const lk_status_t status = lk_call(engine, &discovery, &op);
+    lk_sync_op_t discovery;
+    const lk_status_t status = lk_sync_op_run(engine, &discovery, &op);
     *count = discovery.answer.discover.shards;
     return status;
 }

@@ -154,9 +154,10 @@ void lk_listener_init(lk_hold_t *hold, const lk_options_t *options)
 
 void lk_listener_attach(lk_hold_t *hold, size_t index)
 {
+    lk_hold_t *member = (lk_hold_t *)lk_hold_member(hold, index);
+    member->undelivered = false;
     if (hold->listener == NULL)
         return;
-    lk_hold_t *member = (lk_hold_t *)lk_hold_member(hold, index);
     attachment_t *attachment = &hold->listener->attachments[index];
     *attachment = (attachment_t){.listener = hold->listener, .member = member, .job.run = run_job};
     attachment_t **end = &member->attachments;

@@ -20,7 +20,8 @@ void lk_listener_await(const lk_hold_t *hold);
 
 /* The rest need the mutex of the member's client. */
 
-/* Has the hold's listener, if any, hear of member number `index`, and of its present state. */
+/* The caller is about to get `hold`, and with it member number `index`. The hold's listener, if
+ * any, hears of that member's present state and of its changes. */
 void lk_listener_attach(lk_hold_t *hold, size_t index);
 
 /* The member lives on, but this hold's listener hears no more of it. */

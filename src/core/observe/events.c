@@ -1,7 +1,5 @@
 #include "core/observe/events.h"
 
-#include "core/hold/handle.h"
-
 #include <inttypes.h>
 #include <string.h>
 
@@ -19,6 +17,16 @@ const lk_time_t lk_bucket_bounds[LK_BUCKET_COUNT] = {
     100 * LK_MILLISECOND, 500 * LK_MILLISECOND, LK_SECOND,
     10 * LK_SECOND,       60 * LK_SECOND,       LK_NEVER,
 };
+
+typedef struct lk_events {
+    lk_engine_t *engine;
+    lk_list_t queue; /* of record_t */
+    size_t count;
+    bool dropping;
+    bool observing; /* `job` is queued or running */
+    lk_timer_t gathering;
+    lk_task_t job;
+} events_t;
 
 typedef struct record {
     lk_list_t hook;
@@ -56,38 +64,52 @@ void lk_observe(lk_client_t *client, lk_observer_cb observer, void *user_data)
 /* One job at a time drains the queue, which keeps the events in order. */
 static void run_observer(lk_task_t *job)
 {
-    lk_engine_t *engine = LK_CONTAINER(job, lk_engine_t, observer_job);
-    lk_client_t *client = engine->client;
+    events_t *events = LK_CONTAINER(job, events_t, job);
+    lk_client_t *client = events->engine->client;
     lk_list_t *hook = NULL;
-    for (int i = 0; i < EVENTS_PER_JOB && (hook = lk_list_pop(&engine->events)) != NULL; i++) {
+    for (int i = 0; i < EVENTS_PER_JOB && (hook = lk_list_pop(&events->queue)) != NULL; i++) {
         record_t *record = LK_CONTAINER(hook, record_t, hook);
         const lk_observer_cb observer = client->observer;
         void *user_data = client->observer_data;
-        engine->event_count--;
+        events->count--;
         lk_client_unlock(client);
         if (observer != NULL)
             observer(&record->event, user_data);
         g_free(record);
         lk_client_lock(client);
     }
-    engine->observing = engine->event_count > 0;
-    if (engine->observing)
-        lk_pool_push(engine->callbacks, job);
+    events->observing = events->count > 0;
+    if (events->observing)
+        lk_pool_push(events->engine->callbacks, job);
 }
 
-void lk_events_flush(lk_engine_t *engine)
+void lk_events_flush(struct lk_events *events)
 {
-    lk_timer_stop(engine->loop, &engine->gathering);
-    if (engine->observing || engine->event_count == 0)
+    const lk_engine_t *engine = events->engine;
+    lk_timer_stop(engine->loop, &events->gathering);
+    if (events->observing || events->count == 0)
         return;
-    engine->observing = true;
-    engine->observer_job.run = run_observer;
-    lk_pool_push(engine->callbacks, &engine->observer_job);
+    events->observing = true;
+    lk_pool_push(engine->callbacks, &events->job);
 }
 
 static void on_gathered(lk_timer_t *timer)
 {
-    lk_events_flush(LK_CONTAINER(timer, lk_engine_t, gathering));
+    lk_events_flush(LK_CONTAINER(timer, events_t, gathering));
+}
+
+struct lk_events *lk_events_new(lk_engine_t *engine)
+{
+    events_t *events = g_new(events_t, 1);
+    *events = (events_t){engine, .gathering.fire = on_gathered, .job.run = run_observer};
+    lk_list_init(&events->queue);
+    return events;
+}
+
+void lk_events_free(struct lk_events *events)
+{
+    lk_timer_stop(events->engine->loop, &events->gathering);
+    g_free(events);
 }
 
 static bool is_observed(const lk_engine_t *engine)
@@ -95,13 +117,14 @@ static bool is_observed(const lk_engine_t *engine)
     return engine->client->observer != NULL && engine->callbacks != NULL;
 }
 
-static void queue_event(lk_engine_t *engine, lk_event_t event)
+static void queue_event(const lk_engine_t *engine, lk_event_t event)
 {
-    const bool was_dropping = engine->events_dropped;
-    engine->events_dropped = engine->event_count >= LONGEST_BACKLOG / (was_dropping ? 2 : 1);
-    if (engine->events_dropped && was_dropping)
+    events_t *events = engine->events;
+    const bool was_dropping = events->dropping;
+    events->dropping = events->count >= LONGEST_BACKLOG / (was_dropping ? 2 : 1);
+    if (events->dropping && was_dropping)
         return;
-    if (engine->events_dropped)
+    if (events->dropping)
         event = (lk_event_t){LK_EVENT_DROPPED, LK_OK, "", "", 0, "the observer is too slow"};
 
     const size_t name_size = strlen(event.name) + 1;
@@ -110,13 +133,12 @@ static void queue_event(lk_engine_t *engine, lk_event_t event)
     record->event = event;
     record->event.name = memcpy(record->text, event.name, name_size);
     record->event.message = memcpy(record->text + name_size, event.message, message_size);
-    lk_list_append(&engine->events, &record->hook);
-    engine->event_count++;
+    lk_list_append(&events->queue, &record->hook);
+    events->count++;
     if (event.status != LK_OK || engine->client->state == LK_CLIENT_CLOSED) {
-        lk_events_flush(engine);
-    } else if (!engine->observing && !lk_timer_is_running(&engine->gathering)) {
-        engine->gathering.fire = on_gathered;
-        lk_timer_start(engine->loop, &engine->gathering, lk_now() + GATHERING);
+        lk_events_flush(events);
+    } else if (!events->observing && !lk_timer_is_running(&events->gathering)) {
+        lk_timer_start(engine->loop, &events->gathering, lk_now() + GATHERING);
     }
 }
 
@@ -143,7 +165,7 @@ void lk_report(lk_engine_t *engine, lk_event_kind_t kind, const lk_lock_t *lock,
     counters->doubts += kind == LK_EVENT_DOUBT;
     counters->failed_renewals += kind == LK_EVENT_RENEW_FAILED;
     if (is_observed(engine))
-        queue_event(engine, (lk_event_t){kind, status, lock->subject.name, lock->type->kind.name,
+        queue_event(engine, (lk_event_t){kind, status, lock->subject.name, lock->type->spec.name,
                                          elapsed / LK_MICROSECOND, message != NULL ? message : ""});
 }
 

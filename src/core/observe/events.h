@@ -2,35 +2,22 @@
 #ifndef LK_CORE_OBSERVE_EVENTS_H
 #define LK_CORE_OBSERVE_EVENTS_H
 
-#include "core/client/client.h"
-
-#define LK_STATUS_COUNT (LK_INVALID + 1)
-#define LK_BUCKET_COUNT 12
+#include "core/lock/handle.h"
 
 /* The buckets' upper bounds, the last of which is LK_NEVER. */
 extern const lk_time_t lk_bucket_bounds[LK_BUCKET_COUNT];
 
-typedef struct lk_histogram {
-    uint64_t buckets[LK_BUCKET_COUNT]; /* each counts only what the one before does not */
-    uint64_t total_us;
-} lk_histogram_t;
+struct lk_events *lk_events_new(lk_engine_t *engine);
 
-/* One type's. */
-typedef struct lk_counters {
-    uint64_t acquires[LK_STATUS_COUNT];
-    uint64_t losses;
-    uint64_t doubts;
-    uint64_t failed_renewals;
-    lk_histogram_t waits;
-    lk_histogram_t holds;
-} lk_counters_t;
+/* Once the callback pool has gone, having run the observer for all that was queued. */
+void lk_events_free(struct lk_events *events);
 
 /* `message` may be NULL. */
 void lk_report(lk_engine_t *engine, lk_event_kind_t kind, const lk_lock_t *lock, lk_status_t status,
                lk_time_t elapsed, const char *message);
 
 /* Has the observer run now for the events that are being gathered. */
-void lk_events_flush(lk_engine_t *engine);
+void lk_events_flush(struct lk_events *events);
 
 /* For the store, whose owner is the engine. */
 void lk_events_on_connection(void *owner, const char *address, const lk_error_t *error);

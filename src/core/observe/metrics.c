@@ -1,6 +1,6 @@
-/* The counters of core/observe/events.h in Prometheus's text format. */
+/* The counters of core/lock/counters.h in Prometheus's text format. */
 #include "base/escape.h"
-#include "core/hold/type.h"
+#include "core/observe/events.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -42,7 +42,7 @@ static series_t *new_series(const GPtrArray *types)
     series_t *all = g_new0(series_t, types->len + 1);
     for (guint i = 0; i < types->len; i++) {
         const lk_type_t *type = types->pdata[i];
-        char *label = new_label(type->kind.name);
+        char *label = new_label(type->spec.name);
         series_t *series = all;
         while (series->label != NULL && strcmp(series->label, label) != 0)
             series++;

@@ -156,4 +156,21 @@ TEST_F(Closing, IsSafeInTheMiddleOfBusyThreads)
     }
 }
 
+TEST_F(Closing, CallbackRunsEvenIfNoThreadCanBeStartedForIt)
+{
+    Hold hold(lock);
+    client.reset();
+    pthread_attr_t usual, impossible;
+    pthread_getattr_default_np(&usual);
+    pthread_attr_init(&impossible);
+    pthread_attr_setstacksize(&impossible, SIZE_MAX / 4);
+    ASSERT_EQ(pthread_setattr_default_np(&impossible), 0);
+    static std::atomic<lk_status_t> result{LK_OK};
+    lk_release_async(
+        hold.take(), [](lk_status_t status, lk_hold_t *, void *) { result = status; }, nullptr);
+    pthread_setattr_default_np(&usual);
+    pthread_attr_destroy(&usual);
+    EXPECT_TRUE(eventually([] { return result == LK_LOST; }));
+}
+
 } // namespace

@@ -11,7 +11,7 @@ constexpr uint64_t ticket = 7;
 Life asking(int64_t lease_ms = 30000, int64_t limit_ms = 0)
 {
     Life life(lease_ms, limit_ms);
-    EXPECT_EQ(life.post(LK_LIFE_TICK, 0), LK_DO_SEND);
+    EXPECT_EQ(life.post(LK_ON_TICK, 0), LK_DO_SEND);
     EXPECT_EQ(life.request.opcode, LK_OP_ACQUIRE);
     return life;
 }
@@ -26,7 +26,7 @@ Life holding(int64_t lease_ms = 30000, int64_t limit_ms = 0)
 Life waiting(int64_t lease_ms = 30000, int64_t limit_ms = 0)
 {
     Life life = asking(lease_ms, limit_ms);
-    EXPECT_EQ(life.answer(reply(LK_QUEUED, ticket), ms), LK_DO_WATCH);
+    EXPECT_EQ(life.answer(reply(LK_QUEUED, ticket), ms), LK_DO_SUBSCRIBE);
     return life;
 }
 
@@ -34,7 +34,7 @@ Life waiting(int64_t lease_ms = 30000, int64_t limit_ms = 0)
 lk_time_t next_send(Life &life)
 {
     const lk_time_t now = life.wake_at();
-    EXPECT_EQ(life.post(LK_LIFE_TICK, now), LK_DO_SEND);
+    EXPECT_EQ(life.post(LK_ON_TICK, now), LK_DO_SEND);
     return now;
 }
 
@@ -61,7 +61,7 @@ TEST(ClaimLife, RenewalIsRetriedUntilValidityEnds)
     EXPECT_GE(attempts, 6);
     EXPECT_LE(attempts, 30);
     EXPECT_EQ(life.wake_at(), 988 * ms);
-    EXPECT_EQ(life.post(LK_LIFE_TICK, 988 * ms), LK_DO_LOSE);
+    EXPECT_EQ(life.post(LK_ON_TICK, 988 * ms), LK_DO_LOSE);
 }
 
 TEST(ClaimLife, LostIsFinal)
@@ -70,13 +70,13 @@ TEST(ClaimLife, LostIsFinal)
     next_send(life);
     EXPECT_EQ(life.answer(reply(LK_DONE, ticket), 988 * ms), LK_DO_LOSE);
     EXPECT_EQ(life.hear(grant_of(ticket), 989 * ms), 0U);
-    for (auto kind : {LK_LIFE_TICK, LK_LIFE_PROMPT, LK_LIFE_RESTART, LK_LIFE_LOSE})
+    for (auto kind : {LK_ON_TICK, LK_ON_PROMPT, LK_ON_NEW_CONTACT, LK_ON_MISSING})
         EXPECT_EQ(life.post(kind, 990 * ms), 0U);
     EXPECT_EQ(life.phase, LK_PHASE_LOST);
     EXPECT_EQ(life.wake_at(), LK_NEVER);
 
     // Redis did renew it, so there is something to release.
-    EXPECT_EQ(life.post(LK_LIFE_LEAVE, 991 * ms), LK_DO_SEND);
+    EXPECT_EQ(life.post(LK_ON_LEAVE, 991 * ms), LK_DO_SEND);
     EXPECT_EQ(life.request.opcode, LK_OP_RELEASE);
 }
 
@@ -97,7 +97,7 @@ TEST(ClaimLife, HoldIsLostWhenRedisSaysSo)
 TEST(ClaimLife, LateGrantIsConfirmedBeforeItIsUsed)
 {
     Life life = asking(1000);
-    EXPECT_EQ(life.answer(reply(LK_DONE, ticket), 988 * ms), LK_DO_SEND | LK_DO_WATCH);
+    EXPECT_EQ(life.answer(reply(LK_DONE, ticket), 988 * ms), LK_DO_SEND | LK_DO_SUBSCRIBE);
     EXPECT_EQ(life.request.opcode, LK_OP_RENEW);
     EXPECT_FALSE(life.request.renew.holding);
     EXPECT_EQ(life.hear(grant_of(ticket), 989 * ms), 0U);
@@ -143,7 +143,7 @@ TEST(ClaimLife, GrantMessageAheadOfTheAnswerCountsOnceThePlaceIsAcknowledged)
         Life life = asking();
         EXPECT_EQ(life.hear(grant_of(named), ms), 0U);
         EXPECT_EQ(life.answer(reply(LK_QUEUED, ticket), 2 * ms),
-                  named == ticket ? LK_DO_GRANT : LK_DO_WATCH);
+                  named == ticket ? LK_DO_GRANT : LK_DO_SUBSCRIBE);
     }
 }
 
@@ -160,7 +160,7 @@ TEST(ClaimLife, WaiterAsksAgainWhenTheClaimAheadRunsOutOrItsPlaceIsDue)
 TEST(ClaimLife, LapsedPlaceQueuesAgainAndIgnoresItsOldTicket)
 {
     Life life = waiting();
-    life.post(LK_LIFE_TICK, 9000 * ms);
+    life.post(LK_ON_TICK, 9000 * ms);
     EXPECT_EQ(life.answer(reply(LK_MISSING), 9001 * ms), LK_DO_SEND);
     EXPECT_EQ(life.request.opcode, LK_OP_ACQUIRE);
     EXPECT_EQ(life.hear(grant_of(ticket), 9002 * ms), 0U);
@@ -176,7 +176,7 @@ TEST(ClaimLife, FixedLeaseIsNeverRenewedAndRunsFromItsGrant)
     life.hear(grant_of(ticket), 100 * ms);
     EXPECT_EQ(life.answer(reply(LK_DONE, ticket), 101 * ms), LK_DO_GRANT);
     EXPECT_EQ(life.wake_at(), 593 * ms);
-    EXPECT_EQ(life.post(LK_LIFE_TICK, 593 * ms), LK_DO_LOSE);
+    EXPECT_EQ(life.post(LK_ON_TICK, 593 * ms), LK_DO_LOSE);
 }
 
 TEST(ClaimLife, LimitedLeaseIsRenewedUpToItsLimitAndNoFurther)
@@ -197,7 +197,7 @@ TEST(ClaimLife, GivingUpWithAnAcquireInFlightUndoesWhateverItDid)
 {
     for (auto outcome : {LK_DONE, LK_QUEUED, LK_FAILED}) {
         Life life = asking();
-        EXPECT_EQ(life.post(LK_LIFE_LEAVE, ms), 0U);
+        EXPECT_EQ(life.post(LK_ON_LEAVE, ms), 0U);
         EXPECT_EQ(life.hear(grant_of(ticket), ms), 0U);
         EXPECT_EQ(life.answer(reply(outcome, ticket), 2 * ms), LK_DO_SEND);
         EXPECT_EQ(life.request.opcode, LK_OP_RELEASE);
@@ -206,7 +206,7 @@ TEST(ClaimLife, GivingUpWithAnAcquireInFlightUndoesWhateverItDid)
         EXPECT_EQ(life.phase, LK_PHASE_GONE);
     }
     Life refused = asking();
-    refused.post(LK_LIFE_LEAVE, ms);
+    refused.post(LK_ON_LEAVE, ms);
     EXPECT_EQ(refused.answer(reply(LK_BUSY), 2 * ms), 0U);
     EXPECT_EQ(refused.phase, LK_PHASE_GONE);
 }
@@ -226,7 +226,7 @@ TEST(ClaimLife, ReleaseIsRetriedForOneLease)
 {
     Life life = holding(1000);
     lk_time_t now = 10 * ms;
-    life.post(LK_LIFE_LEAVE, now);
+    life.post(LK_ON_LEAVE, now);
     while (life.answer(reply(LK_FAILED), now) == 0 && life.phase == LK_PHASE_LEAVING)
         now = next_send(life);
     EXPECT_EQ(life.phase, LK_PHASE_GONE);

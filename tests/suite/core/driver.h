@@ -14,28 +14,28 @@ namespace core
 
 constexpr lk_time_t ms = LK_MILLISECOND;
 
-struct Life : lk_life_t {
-    explicit Life(int64_t lease, int64_t limit = 0) : lk_life_t{}
+struct Life : lk_claim_state_t {
+    explicit Life(int64_t lease, int64_t limit = 0) : lk_claim_state_t{}
     {
         lease_ms = lease;
         limit_ms = limit;
     }
 
-    unsigned step(lk_life_event_t event, lk_time_t now)
+    unsigned step(lk_claim_event_t event, lk_time_t now)
     {
         event.capabilities = capabilities;
         event.sure_until = sure_until;
         event.brief = brief;
-        const unsigned actions = lk_life_step(this, &event, now);
+        const unsigned actions = lk_claim_state_step(this, &event, now);
         if ((actions & LK_DO_SEND) != 0) {
-            request = lk_life_request(this, now);
+            request = lk_claim_state_op(this, now);
             sent_at = now;
         }
         return actions;
     }
-    unsigned post(lk_life_event_kind_t kind, lk_time_t now)
+    unsigned post(lk_claim_event_kind_t kind, lk_time_t now)
     {
-        lk_life_event_t event = {};
+        lk_claim_event_t event = {};
         event.kind = kind;
         event.due = now;
         return step(event, now);
@@ -51,21 +51,21 @@ struct Life : lk_life_t {
         answer.contact = &contact;
         answer.error = &error;
         answer.uncertain = answer.outcome == LK_FAILED;
-        lk_life_event_t event = {};
-        event.kind = LK_LIFE_ANSWER;
+        lk_claim_event_t event = {};
+        event.kind = LK_ON_ANSWER;
         event.answer = &answer;
         return step(event, now);
     }
     unsigned hear(const lk_notice_t &notice, lk_time_t now)
     {
-        lk_life_event_t event = {};
-        event.kind = LK_LIFE_NOTICE;
+        lk_claim_event_t event = {};
+        event.kind = LK_ON_NOTICE;
         event.notice = &notice;
         return step(event, now);
     }
     lk_time_t wake_at() const
     {
-        return lk_life_wake_at(this, capabilities);
+        return lk_claim_state_wake_at(this, capabilities);
     }
     // What lk_hold_check() would say, with no step taken.
     bool holds(lk_time_t now) const

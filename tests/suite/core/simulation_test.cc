@@ -109,7 +109,7 @@ private:
         process.id = ++last_id_;
         process.writes = chance(60);
         process.was_granted = false;
-        act(process, process.life.post(LK_LIFE_TICK, now_));
+        act(process, process.life.post(LK_ON_TICK, now_));
         if (chance(30))
             leave_after(process, chance(50) ? up_to(5) : up_to(3000));
     }
@@ -117,7 +117,7 @@ private:
     void leave_after(Process &process, lk_time_t delay)
     {
         in_process(process, process.id, now_ + delay, [this, &process] {
-            const unsigned actions = process.life.post(LK_LIFE_LEAVE, now_);
+            const unsigned actions = process.life.post(LK_ON_LEAVE, now_);
             tally_.undone += process.life.phase == LK_PHASE_UNDOING;
             act(process, actions);
         });
@@ -138,7 +138,7 @@ private:
     {
         transmit([this, notice] {
             for (Process &process : processes_)
-                if (process.id == notice.serial && process.life.watching)
+                if (process.id == notice.serial && process.life.subscribed)
                     in_process(process, process.id, now_, [this, &process, notice] {
                         const unsigned actions = process.life.hear(notice, now_);
                         tally_.grants_by_message += (actions & LK_DO_GRANT) != 0;
@@ -180,7 +180,7 @@ private:
         else if (process.life.wake_at() != LK_NEVER)
             in_process(process, process.id, process.life.wake_at(), [this, &process, timer] {
                 if (process.timer == timer)
-                    act(process, process.life.post(LK_LIFE_TICK, now_));
+                    act(process, process.life.post(LK_ON_TICK, now_));
             });
     }
 

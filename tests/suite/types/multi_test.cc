@@ -4,6 +4,8 @@
 #include <algorithm>
 #include <random>
 
+#include <openssl/evp.h>
+
 using namespace api;
 
 namespace
@@ -285,6 +287,15 @@ TEST_F(Striped, HashIsFixed)
         Hold hold(Lock(lk_striped_new(client, "s", stripes, key)));
         EXPECT_STATUS(probe(Lock(rival, name)), LK_TIMEOUT) << server.command("KEYS *");
     }
+}
+
+TEST_F(Striped, HashDoesNotDependOnOpenSslsProviders)
+{
+    ASSERT_EQ(EVP_set_default_properties(nullptr, "provider=none"), 1);
+    Lock stripe(lk_striped_new(client, "s", 64, "abc"));
+    EVP_set_default_properties(nullptr, "");
+    Hold hold(stripe);
+    EXPECT_STATUS(probe(Lock(rival, "s:42")), LK_TIMEOUT);
 }
 
 TEST_F(Striped, NeedsANameAKeyAndAStripe)

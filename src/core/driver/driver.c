@@ -1,0 +1,324 @@
+/* Each entry makes its change and then calls follow_up(), which looks at how the claim stands and
+ * decides what comes next. apply() is below both, and calls neither. */
+#include "core/driver/driver.h"
+
+#include "core/client/cancel.h"
+#include "core/client/cancellable.h"
+#include "core/client/errand.h"
+#include "core/driver/local_pass.h"
+#include "core/driver/waiters.h"
+#include "core/hold/doubt.h"
+#include "core/hold/turn.h"
+
+/* How soon operators see a new holder, or a new waiter, of a claim that is being passed. */
+#define SHOW_HOLDER_AFTER (50 * LK_MILLISECOND)
+#define SHOW_WAITER_AFTER LK_SECOND
+
+static const char cancelled[] = "the wait was cancelled";
+
+static void on_answer(void *owner, const lk_answer_t *answer);
+
+static void send_op(lk_claim_t *claim, lk_time_t now)
+{
+    lk_store_t *store = lk_claim_engine(claim)->store;
+    uint32_t queued[LK_QUEUED_THREADS_MAX];
+    lk_op_t op = lk_claim_state_op(&claim->state, now);
+    lk_claim_sign(claim, &op);
+    lk_waiters_describe(claim, &op, queued);
+    claim->op = store->methods->submit(store, &op, on_answer, claim);
+}
+
+static void grant_first_waiter(lk_claim_t *claim, lk_time_t now)
+{
+    lk_request_t *first = lk_waiters_first(claim);
+    if (claim->state.latch) {
+        lk_waiter_finish(first, LK_OK, NULL, now);
+    } else if (lk_cancel_is_set(first->terms->options.cancel)) {
+        lk_waiter_finish(first, LK_CANCELLED, cancelled, now);
+    } else {
+        lk_waiter_grant(first, claim, now);
+        lk_waiters_judge(claim, now);
+    }
+}
+
+static void fail_waiters(lk_claim_t *claim, const lk_answer_t *answer, lk_time_t now)
+{
+    if (answer->outcome != LK_FAILED) {
+        lk_waiters_fail(claim, LK_LOST, "the receipt has been used, or its claim has run out", now);
+        return;
+    }
+    lk_waiters_first(claim)->waits_indirectly =
+        answer->error->status == LK_DEADLOCK && answer->deadlock.through_waiters;
+    lk_waiters_fail(claim, answer->error->status, answer->error->message, now);
+}
+
+/* One step and its actions. False if the claim has ended, and has been freed. */
+static bool apply(lk_claim_t *claim, lk_claim_event_t event, lk_time_t now)
+{
+    const unsigned actions = lk_claim_step(claim, &event, now);
+    const lk_phase_t phase = claim->state.phase;
+    lk_doubt_track(claim, now);
+    if (phase == LK_PHASE_GONE) {
+        lk_claim_free(claim);
+        return false;
+    }
+    if ((actions & LK_DO_SEND) != 0)
+        send_op(claim, now);
+    if ((actions & LK_DO_LOSE) != 0 && claim->hold != NULL) {
+        lk_error_t why;
+        lk_claim_explain_loss(claim, &event, &why);
+        lk_turn_lose(claim->hold, why.message, now);
+    } else if ((actions & LK_DO_GRANT) != 0) {
+        grant_first_waiter(claim, now);
+    } else if (event.answer != NULL && (actions & LK_DO_FAIL) != 0) {
+        fail_waiters(claim, event.answer, now);
+    } else if (event.answer != NULL && phase <= LK_PHASE_HELD) {
+        lk_waiters_judge(claim, now);
+    }
+    return true;
+}
+
+/* Ends a claim that has no hold, with LK_ON_LEAVE or LK_ON_FORGET. Any waiters get a new one. The
+ * releaser then need not wait for Redis, since nobody else is kept waiting on its account; unless
+ * its hold was in doubt, and only Redis can say how that ended. */
+static void retire(lk_claim_t *claim, lk_claim_event_kind_t ending, lk_future_t *releaser,
+                   lk_time_t now)
+{
+    const lk_status_t status = claim->turns > 0 ? lk_claim_check(claim, now) : LK_LOST;
+    const bool goes_on = claim->waiter_count > 0;
+    lk_claim_t *old = goes_on ? lk_pass_requeue(claim, now) : claim;
+    old->left_valid = status != LK_LOST;
+    old->left_in_doubt = status == LK_UNAVAILABLE;
+    if (releaser != NULL && (!goes_on || old->left_in_doubt))
+        lk_future_park(g_steal_pointer(&releaser), &old->releaser);
+    lk_claim_set_passed(old, false);
+    apply(old, (lk_claim_event_t){.kind = ending}, now);
+    if (goes_on)
+        apply(claim, (lk_claim_event_t){.kind = LK_ON_TICK}, now);
+    lk_future_resolve(releaser, LK_OK, NULL);
+}
+
+/* Has a held claim renewed by `due`, which also tells Redis who holds it and who waits for it. */
+static void show_by(lk_claim_t *claim, lk_time_t due, lk_time_t now)
+{
+    if (claim->state.send_at > due && lk_claim_check(claim, now) != LK_LOST)
+        apply(claim, (lk_claim_event_t){LK_ON_PROMPT, .due = due}, now);
+}
+
+/* `releaser`, if not NULL, has just ended the claim's hold. */
+static void follow_up(lk_claim_t *claim, lk_future_t *releaser, lk_time_t now)
+{
+    const lk_phase_t phase = claim->state.phase;
+    const bool wanted = claim->waiter_count > 0;
+    if (phase > LK_PHASE_LOST || (phase < LK_PHASE_HELD && wanted) ||
+        (phase == LK_PHASE_HELD && claim->hold != NULL))
+        return;
+    if (claim->hold != NULL && wanted) {
+        /* A lost claim stays with its hold until the release, but nobody waits for that. */
+        lk_pass_requeue(claim, now);
+        apply(claim, (lk_claim_event_t){.kind = LK_ON_TICK}, now);
+    } else if (claim->hold != NULL) {
+        lk_claim_set_passed(claim, false);
+    } else if (wanted && lk_pass_is_open(claim, now)) {
+        lk_future_resolve(releaser, LK_OK, NULL);
+        lk_pass_offer(claim, now);
+        if (claim->hold != NULL)
+            show_by(claim, now + SHOW_HOLDER_AFTER, now);
+    } else {
+        retire(claim, LK_ON_LEAVE, releaser, now);
+    }
+}
+
+static void drive(lk_claim_t *claim, lk_claim_event_t event)
+{
+    const lk_time_t now = lk_now();
+    if (apply(claim, event, now))
+        follow_up(claim, NULL, now);
+}
+
+void lk_drive_event(lk_claim_t *claim, lk_claim_event_kind_t kind)
+{
+    drive(claim, (lk_claim_event_t){.kind = kind});
+}
+
+static void on_answer(void *owner, const lk_answer_t *answer)
+{
+    drive(owner, (lk_claim_event_t){LK_ON_ANSWER, .answer = answer});
+}
+
+void lk_drive_on_tick(lk_task_t *job)
+{
+    lk_drive_event(LK_CONTAINER(job, lk_claim_t, job), LK_ON_TICK);
+}
+
+static void on_wait_over(lk_timer_t *timer)
+{
+    lk_request_t *request = LK_CONTAINER(timer, lk_request_t, future.timer);
+    lk_claim_t *claim = request->claim;
+    const lk_time_t now = lk_now();
+    lk_waiter_expire(request, now);
+    follow_up(claim, NULL, now);
+}
+
+void lk_drive_on_cancel(lk_list_t *wait)
+{
+    lk_request_t *request = LK_CONTAINER(wait, lk_request_t, cancel_hook);
+    lk_claim_t *claim = request->claim;
+    const lk_time_t now = lk_now();
+    lk_waiter_finish(request, LK_CANCELLED, cancelled, now);
+    follow_up(claim, NULL, now);
+}
+
+void lk_drive_nudged(lk_request_t *request)
+{
+    request->nudged = false;
+    request->insists = true;
+    follow_up(request->claim, NULL, lk_now());
+}
+
+void lk_drive_fail_waiters(lk_claim_t *claim, lk_status_t status, const char *message)
+{
+    const lk_time_t now = lk_now();
+    lk_waiters_fail(claim, status, message, now);
+    follow_up(claim, NULL, now);
+}
+
+static lk_claim_t *new_claim(const lk_engine_t *engine, const lk_request_t *request)
+{
+    const lk_options_t *options = &request->terms->options;
+    int64_t lease_ms = options->watchdog_ms;
+    if (lease_ms == 0 || (options->lease_ms > 0 && options->lease_ms < lease_ms))
+        lease_ms = options->lease_ms > 0 ? options->lease_ms : engine->client->settings.watchdog_ms;
+    if (engine->store->shared_lease_ms > 0 && request->lock->type->spec.mode_count > 1)
+        lease_ms = MIN(lease_ms, engine->store->shared_lease_ms);
+    const lk_claim_state_t initial = {
+        .lease_ms = lease_ms,
+        .limit_ms = options->lease_ms,
+        .ticket = request->token >> engine->store->token_shift,
+        .adopting = request->kind == LK_REQUEST_ADOPT,
+        .latch = request->kind == LK_REQUEST_LATCH,
+    };
+    lk_claim_t *claim = lk_claim_new(request->lock, &initial);
+    if (request->lock->subject.capacity > 0)
+        claim->permits = MAX(1, initial.adopting ? request->permits : options->permits);
+    lk_claim_set_passed(claim, lk_pass_applies(request));
+    return claim;
+}
+
+/* False if it has finished the request instead. */
+static bool heed_cancellation(const lk_engine_t *engine, lk_request_t *request, lk_time_t now)
+{
+    lk_cancel_t *cancel = request->terms->options.cancel;
+    if (cancel == NULL)
+        return true;
+    if (!lk_cancellable_add(engine->cancellable, cancel, &request->cancel_hook))
+        lk_waiter_finish(request, LK_UNAVAILABLE, "the kernel refused to watch for cancellation",
+                         now);
+    else if (lk_cancel_is_set(cancel))
+        lk_waiter_finish(request, LK_CANCELLED, cancelled, now);
+    return !request->future.resolved;
+}
+
+void lk_drive_request(lk_request_t *request)
+{
+    const lk_engine_t *engine = request->future.client->engine;
+    const lk_time_t now = lk_now();
+    if (!heed_cancellation(engine, request, now))
+        return;
+    request->future.timer.fire = on_wait_over;
+    lk_claim_t *claim =
+        lk_pass_applies(request) ? lk_claims_find_passed(engine->claims, request->lock) : NULL;
+    if (claim == NULL) {
+        claim = new_claim(engine, request);
+        lk_waiters_add(claim, request, now);
+        /* The request is over already if its caller was stalled past its time. */
+        apply(claim, (lk_claim_event_t){.kind = request->claim != NULL ? LK_ON_TICK : LK_ON_FORGET},
+              now);
+        return;
+    }
+    lk_errands_note_passing(engine->errands, now);
+    if (lk_pass_is_open(claim, now)) {
+        lk_waiter_grant(request, claim, now);
+        show_by(claim, now + SHOW_HOLDER_AFTER, now);
+        return;
+    }
+    lk_waiters_add(claim, request, now);
+    if (claim->hold != NULL && request->claim != NULL && request->terms->thread != 0)
+        show_by(claim, now + SHOW_WAITER_AFTER, now);
+}
+
+void lk_drive_release(lk_hold_t *hold, lk_future_t *future)
+{
+    const lk_time_t now = lk_now();
+    const bool lost = lk_hold_state(hold, now) == LK_LOST;
+    lk_turn_give_up(hold, lost ? LK_LOST : LK_OK, now);
+    if (lk_hold_claim(hold) != NULL)
+        follow_up(lk_turn_end(hold), lost ? NULL : future, now);
+    if (lost)
+        lk_future_resolve(future, LK_LOST, lk_last_error());
+    else if (future != NULL && !future->resolved)
+        lk_future_limit(future, lk_after_ms(now, future->client->settings.timeout_ms),
+                        LK_UNAVAILABLE,
+                        "Redis did not confirm the release in time; the library goes on trying");
+}
+
+void lk_drive_abandon(lk_hold_t *hold)
+{
+    if (lk_hold_claim(hold) != NULL)
+        retire(lk_turn_end(hold), LK_ON_FORGET, NULL, lk_now());
+}
+
+static void deliver_opening(lk_claim_t *claim, const void *data)
+{
+    const lk_notice_t *notice = data;
+    if (!claim->state.exact || claim->state.ticket == notice->ticket)
+        drive(claim, (lk_claim_event_t){LK_ON_NOTICE, .notice = notice});
+}
+
+void lk_drive_on_notice(void *owner, const lk_notice_t *notice)
+{
+    const lk_engine_t *engine = owner;
+    if (notice->kind == LK_NOTICE_OPENED) {
+        lk_claims_each_latch(engine->claims, deliver_opening, notice);
+        return;
+    }
+    lk_claim_t *claim = lk_claims_find(engine->claims, notice->serial);
+    if (claim != NULL && !claim->state.latch)
+        drive(claim, (lk_claim_event_t){LK_ON_NOTICE, .notice = notice});
+}
+
+void lk_drive_on_prompt(void *owner, lk_subscription_t *subscription)
+{
+    const lk_engine_t *engine = owner;
+    lk_claim_t *claim = LK_CONTAINER(subscription, lk_claim_t, subscription);
+    if (claim->state.phase != LK_PHASE_HELD ||
+        (engine->store->capabilities & LK_CAN_TELL_FORCED) != 0)
+        lk_drive_event(claim, LK_ON_PROMPT);
+}
+
+/* A failover or an old snapshot can bring back a claim that this client has released. But a close
+ * forgets claims that may have someone at work under them, and those must stay. */
+void lk_drive_on_seen(void *owner, const lk_subject_t *subject, uint64_t serial, uint64_t ticket)
+{
+    const lk_engine_t *engine = owner;
+    if (lk_claims_find(engine->claims, serial) != NULL || engine->client->state == LK_CLIENT_CLOSED)
+        return;
+    const lk_op_t release = {
+        .opcode = LK_OP_RELEASE,
+        .subject = *subject,
+        .claimant = {.identity = &engine->identity, .serial = serial},
+        .release = {.knows_ticket = true, .ticket = ticket},
+    };
+    engine->store->methods->submit(engine->store, &release, NULL, NULL);
+}
+
+static void renew_if_on(lk_claim_t *claim, const void *contact)
+{
+    if (claim->contact == contact)
+        lk_drive_event(claim, LK_ON_NEW_CONTACT);
+}
+
+void lk_drive_on_contact_replaced(void *owner, const lk_contact_t *contact)
+{
+    lk_claims_each(((const lk_engine_t *)owner)->claims, renew_if_on, contact);
+}

@@ -1,0 +1,177 @@
+#include "core/driver/waiters.h"
+
+#include "core/client/cancellable.h"
+#include "core/hold/turn.h"
+#include "core/observe/events.h"
+
+static lk_request_t *request_at(const lk_list_t *hook)
+{
+    return LK_CONTAINER(hook, lk_request_t, future.hook);
+}
+
+lk_request_t *lk_waiters_first(const lk_claim_t *claim)
+{
+    return claim->waiter_count > 0 ? request_at(claim->waiters.next) : NULL;
+}
+
+void lk_waiters_describe(const lk_claim_t *claim, lk_op_t *op,
+                         uint32_t queued[LK_QUEUED_THREADS_MAX])
+{
+    const lk_request_t *first = lk_waiters_first(claim);
+    if (first == NULL)
+        return;
+    if (op->opcode == LK_OP_ACQUIRE) {
+        op->acquire.tries = claim->overdue == claim->waiter_count;
+        op->acquire.own_tickets = first->own_tickets.items;
+        op->acquire.own_count = first->own_tickets.count;
+    } else if (op->opcode == LK_OP_TRANSFER) {
+        op->transfer.from = *first->claim_id;
+    }
+    const lk_list_t *hook = claim->waiters.next;
+    if (claim->hold == NULL) {
+        op->claimant.thread = first->terms->thread;
+        op->claimant.label = first->terms->options.label;
+        hook = hook->next;
+    }
+    op->claimant.queued_threads = queued;
+    for (size_t i = 0; i < LK_QUEUED_THREADS_MAX && hook != &claim->waiters; i++, hook = hook->next)
+        if (request_at(hook)->terms->thread != 0)
+            queued[op->claimant.queued_count++] = request_at(hook)->terms->thread;
+}
+
+void lk_waiter_finish(lk_request_t *request, lk_status_t status, const char *message, lk_time_t now)
+{
+    lk_engine_t *engine = request->future.client->engine;
+    const lk_terms_t *terms = request->terms;
+    lk_claim_t *claim = g_steal_pointer(&request->claim);
+    if (claim != NULL) {
+        claim->waiter_count--;
+        claim->overdue -= request->overdue;
+    }
+    lk_cancellable_remove(engine->cancellable, terms->options.cancel, &request->cancel_hook);
+    lk_error_t error;
+    if (status != LK_OK)
+        lk_error_set(&error, status, "\"%.200s\": %s", request->lock->subject.name, message);
+    const char *full = status != LK_OK ? error.message : NULL;
+    /* A multi-lock's first attempt is not a wait that ran out. */
+    if (status != LK_TIMEOUT || !request->tries_only || now >= terms->wait_until)
+        lk_report(engine, LK_EVENT_ACQUIRE, request->lock, status, now - terms->began_at, full);
+    lk_future_resolve(&request->future, status, full);
+}
+
+void lk_waiter_grant(lk_request_t *request, lk_claim_t *claim, lk_time_t now)
+{
+    const lk_store_t *store = lk_claim_engine(claim)->store;
+    const lk_terms_t *terms = request->terms;
+    uint64_t token = request->token;
+    if (request->kind == LK_REQUEST_LOCK && (store->capabilities & LK_CAN_FENCE) != 0)
+        token = (claim->state.ticket << store->token_shift) + claim->turns;
+    claim->turns++;
+    if (claim->burst_began == 0)
+        claim->burst_began = now;
+    claim->thread = terms->thread;
+    if (claim->label != NULL || terms->options.label != NULL) {
+        g_free(claim->label);
+        claim->label = g_strdup(terms->options.label);
+    }
+    request->hold = lk_turn_begin(claim, token, now);
+    request->hold->undelivered = request->future.then != NULL || request->is_member;
+    request->sure_until = lk_claim_sure_until(claim);
+    lk_waiter_finish(request, LK_OK, NULL, now);
+}
+
+void lk_waiters_fail(lk_claim_t *claim, lk_status_t status, const char *message, lk_time_t now)
+{
+    while (claim->waiter_count > 0)
+        lk_waiter_finish(lk_waiters_first(claim), status, message, now);
+}
+
+/* What the claim last heard is out of date, and the server will say no more until its grace is
+ * over. In a format without a queue, "later" only means that it is somebody else's turn. */
+static bool awaits_grace(const lk_claim_t *claim)
+{
+    const bool queues = (lk_claim_engine(claim)->store->capabilities & LK_CAN_QUEUE) != 0;
+    return (claim->contact != NULL && claim->contact->replaced) ||
+           (queues && claim->op != NULL && claim->op->postponed);
+}
+
+static const char *outage_cause(const lk_claim_t *claim)
+{
+    if (claim->trouble != NULL)
+        return claim->trouble;
+    return awaits_grace(claim) ? "Redis has restarted or failed over, and admits nobody yet"
+                               : "Redis did not answer in time";
+}
+
+static bool is_busy(const lk_claim_t *claim, lk_time_t now)
+{
+    const lk_contact_t *contact = claim->contact;
+    if (contact == NULL || !contact->reachable)
+        return false;
+    if (claim->state.phase == LK_PHASE_HELD)
+        return now < contact->sure_until;
+    return now < MAX(contact->sure_until, contact->heard_until) &&
+           lk_claim_state_is_blocked(&claim->state) && !awaits_grace(claim);
+}
+
+/* Ends a request whose wait is over, if it is known why or too late to find out. */
+static void judge(lk_request_t *request, bool just_failed, lk_time_t now)
+{
+    const lk_claim_t *claim = request->claim;
+    const lk_time_t give_up_at = lk_request_give_up_at(request);
+    if (is_busy(claim, now))
+        lk_waiter_finish(
+            request, LK_TIMEOUT,
+            claim->state.latch ? "the latch is still closed" : "somebody else holds it", now);
+    else if (now >= give_up_at || (just_failed && now >= request->terms->wait_until))
+        lk_waiter_finish(request, LK_UNAVAILABLE, outage_cause(claim), now);
+    else
+        lk_timer_start(lk_claim_engine(claim)->loop, &request->future.timer, give_up_at);
+}
+
+static void mark_overdue(lk_request_t *request)
+{
+    request->claim->overdue += !request->overdue;
+    request->overdue = true;
+}
+
+void lk_waiters_add(lk_claim_t *claim, lk_request_t *request, lk_time_t now)
+{
+    const lk_time_t wait_until = request->terms->wait_until;
+    request->claim = claim;
+    lk_list_append(&claim->waiters, &request->future.hook);
+    claim->waiter_count++;
+    if (request->tries_only || now >= wait_until) {
+        mark_overdue(request);
+        judge(request, false, now);
+    } else {
+        lk_timer_start(lk_claim_engine(claim)->loop, &request->future.timer, wait_until);
+    }
+}
+
+void lk_waiter_expire(lk_request_t *request, lk_time_t now)
+{
+    const lk_claim_t *claim = request->claim;
+    request->insists = true;
+    mark_overdue(request);
+    /* A claim that is held and has no hold is about to be passed to its first waiter. */
+    if (claim->state.phase == LK_PHASE_HELD && claim->hold == NULL &&
+        request == lk_waiters_first(claim))
+        lk_timer_start(lk_claim_engine(claim)->loop, &request->future.timer,
+                       lk_request_give_up_at(request));
+    else
+        judge(request, false, now);
+}
+
+void lk_waiters_judge(lk_claim_t *claim, lk_time_t now)
+{
+    uint32_t left = claim->overdue;
+    LK_LIST_EACH (hook, &claim->waiters) {
+        if (left == 0)
+            return;
+        if (request_at(hook)->overdue) {
+            left--;
+            judge(request_at(hook), claim->trouble != NULL, now);
+        }
+    }
+}
