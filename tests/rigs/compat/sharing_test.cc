@@ -64,6 +64,14 @@ struct Sharing : testing::TestWithParam<const char *> {
         const string given = test_deployment_url(servers);
         return given.substr(0, given.find('?')) + "?timeout_ms=20000";
     }
+    // A client listens for messages, on the shard of the tag {rw}, while it holds a lock there.
+    bool both_listen() const
+    {
+        released.take("mutex,{rw}a");
+        today.take("mutex,{rw}b");
+        const ServerRef shard = test_deployment_primary(servers, "{rw}");
+        return eventually([&] { return shard.info("pubsubshard_channels") == 2; });
+    }
     void both_ways(const std::function<void(const Worker &, const Worker &)> &scene) const
     {
         {
@@ -146,19 +154,20 @@ TEST_P(Sharing, WhatDoesNotConflictIsHeldTogether)
     });
 }
 
-// With no message, a waiter learns of its grant when it renews its place, a second after it queued.
-// The first round may be found by the look that follows subscribing, so it does not count.
+// A waiter that listens and gets no message learns of its grant when it renews its place, a second
+// after it queued. One that cannot listen polls, so both must be listening.
 TEST_P(Sharing, AHandOffComesByMessage)
 {
+    ASSERT_TRUE(both_listen());
     both_ways([](const Worker &one, const Worker &other) {
         int quick = 0;
         for (int round = 0; round < 20 && quick < 5; round++) {
-            one.take("fair,f");
+            one.take("fair,{rw}");
             const Stopwatch since_asking;
-            other.queue("fair,f", "f", one);
+            other.queue("fair,{rw}", "{rw}", one);
             one.release();
             other.granted();
-            quick += round > 0 && since_asking.ms() < 500;
+            quick += since_asking.ms() < 500;
             other.release();
         }
         EXPECT_EQ(quick, 5);
@@ -228,18 +237,32 @@ TEST_P(Sharing, OneAdoptsWhatTheOtherDetached)
 
 TEST_P(Sharing, OneInspectsAndForcesTheOther)
 {
+    ASSERT_TRUE(both_listen());
     both_ways([](const Worker &one, const Worker &other) {
-        const uint64_t token = one.take("write,rw");
-        EXPECT_EQ(detail(other.ask("inspect rw")), "rwlock/write/held/" + one.pid());
-        EXPECT_EQ(detail(other.ask("force rw")), "1");
+        const uint64_t token = one.take("write,{rw}");
+        EXPECT_EQ(detail(other.ask("inspect {rw}")), "rwlock/write/held/" + one.pid());
+        EXPECT_EQ(detail(other.ask("force {rw}")), "1");
         EXPECT_TRUE(eventually([&] { return one.ask("check") == "LK_LOST"; }));
         EXPECT_EQ(one.ask("release"), "LK_LOST");
         // To today's library a claim that the release removed has vanished, which costs one grace.
         for (const Worker *worker : {&other, &one}) {
-            EXPECT_GT(std::stoull(detail(worker->ask("take " + patiently + "write,rw"))), token);
+            EXPECT_GT(std::stoull(detail(worker->ask("take " + patiently + "write,{rw}"))), token);
             worker->release();
         }
     });
+}
+
+// A holder that is not yet listening misses the message. To today's library the release's force is
+// then a deleted key, so the holder may restore its claim, but never beside a successor's.
+TEST_P(Sharing, AForceThatTheHolderMissesLeavesOneHolder)
+{
+    today.take("mutex,m");
+    EXPECT_EQ(detail(released.ask("force m")), "1");
+    const bool succeeded = released.ask("take 0 mutex,m") != busy;
+    EXPECT_TRUE(eventually([&] { return today.ask("check") == (succeeded ? "LK_LOST" : ok); }));
+    const Worker &holder = succeeded ? released : today;
+    const string claims = detail(today.ask("inspect m"));
+    EXPECT_EQ(claims.substr(claims.find("/held/")), "/held/" + holder.pid());
 }
 
 TEST_P(Sharing, BothCountALatchDown)
