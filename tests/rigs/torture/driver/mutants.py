@@ -33,7 +33,7 @@ MUTANTS = {
         "MAX(server->node.replicas, replicas);",
         "0 * replicas;",
         "replicas",
-        Mix({}, {}, {faults.fail_over: 1}),
+        Mix({}, {}, {faults.strand_clients: 1}),
     ),
     "restart-grace": Mutant(
         "src/store/formats/common/incarnation.lua",
