@@ -96,6 +96,9 @@ typedef struct lk_server_info {
     const char *replica_of; /* "host:port", or "" for a primary */
     unsigned replicas;
     unsigned replicas_online;
+
+    bool grace_differs;     /* another client there has lately had another `restart_grace_ms` */
+    int64_t other_grace_ms; /* if so, that setting */
 } lk_server_info_t;
 
 typedef void (*lk_server_cb)(const lk_server_info_t *server, void *user_data);

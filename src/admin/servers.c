@@ -62,6 +62,8 @@ lk_status_t lk_examine(lk_client_t *client, lk_server_cb each, void *user_data)
         const lk_error_t verdict = *lk_thread_error();
         server.problem = server.status != LK_OK ? verdict.message : "";
         server.lacking = server.status == LK_OK ? call.answer.info.lacking : "";
+        server.grace_differs = call.answer.info.grace_differs;
+        server.other_grace_ms = call.answer.info.other_grace_ms;
         lk_store_examine(&client->settings, client->transport, &client->mutex,
                          &tour.addresses[shard], server, each, user_data);
         lk_answer_clear(&call.answer);

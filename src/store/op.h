@@ -180,8 +180,7 @@ typedef struct lk_discover_answer {
 
 typedef struct lk_hello_answer {
     int64_t grace_left_ms;
-    int64_t deserted_ms;    /* how long the server has lacked the replicas that it had, or 0 */
-    int64_t other_grace_ms; /* the `restart_grace_ms` of another client there, or else this one's */
+    int64_t deserted_ms; /* how long the server has lacked the replicas that it had, or 0 */
 } lk_hello_answer_t;
 
 /* What the format needs of an ACL. Each text has a space before every word. */
@@ -191,6 +190,8 @@ typedef struct lk_info_answer {
     const char *key_commands;
     const char *lacking; /* the optional commands that this user is denied */
     bool sharded;
+    bool grace_differs; /* another client there has another `restart_grace_ms` */
+    int64_t other_grace_ms;
 } lk_info_answer_t;
 
 typedef struct lk_inspect_answer {

@@ -2,6 +2,7 @@
 
 #include "store/formats/format.h"
 #include "store/quorum/quorum.h"
+#include "store/redis/context.h"
 #include "store/redis/redis.h"
 
 lk_status_t lk_transport_new(const lk_settings_t *settings, lk_transport_t **out, lk_error_t *error)

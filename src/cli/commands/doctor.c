@@ -223,6 +223,11 @@ static void examine(const lk_server_info_t *server, void *data)
     }
     if (server->status == LK_OK)
         check_access(exam);
+    if (server->grace_differs)
+        find(exam, "grace", WARNING,
+             "After a restart or a failover, grants may wait for the longer of the two.\n"
+             "Give every client of this server the same restart_grace_ms.",
+             "another client has restart_grace_ms=%" G_GINT64_FORMAT, server->other_grace_ms);
     if (server->round_trip_us >= 0)
         check_times(exam);
     if (!cli_globals.json)

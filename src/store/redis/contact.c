@@ -1,10 +1,4 @@
-/* A contact is sure for a grace from the last time at which its server both had this stamp and was
- * the primary: a server that restarts or is promoted after that admits no successor sooner. A reply
- * shows the stamp. Where there are replicas, it takes them or witnesses to show the rest, since a
- * deposed primary answers as before.
- *
- * Each library keeps its own grace, so a shard has one contact for each library that it uses. */
-#include "store/redis/redis_parts.h"
+#include "store/redis/contact.h"
 
 enum {
     LONGEST_PING_PERIOD_MS = 500
@@ -12,23 +6,18 @@ enum {
 
 typedef struct entry {
     lk_list_t hook;
-    lk_shard_t *shard;
+    lk_contacts_t *contacts;
     const lk_library_t *library;
-    lk_contact_t *contact;  /* NULL once the shard is deposed */
+    lk_contact_t *contact;  /* NULL once the primary is deposed */
     lk_time_t heard_at;     /* when the last call that had this stamp in its reply was sent */
     lk_time_t confirmed_at; /* no later than that */
     lk_time_t pinged_at;
     bool pinging;
 } entry_t;
 
-static int64_t grace_ms(const lk_shard_t *shard)
+static int64_t ping_period_ms(const lk_contacts_t *contacts)
 {
-    return lk_format_grace_ms(shard->redis->format, shard->redis->setup.settings);
-}
-
-static int64_t ping_period_ms(const lk_shard_t *shard)
-{
-    return MIN(grace_ms(shard) / 4, LONGEST_PING_PERIOD_MS);
+    return MIN(contacts->context->grace_ms / 4, LONGEST_PING_PERIOD_MS);
 }
 
 static bool is_in_use(const entry_t *entry)
@@ -38,7 +27,7 @@ static bool is_in_use(const entry_t *entry)
 
 static void replace(entry_t *entry)
 {
-    const lk_store_setup_t *setup = &entry->shard->redis->setup;
+    const lk_store_setup_t *setup = &entry->contacts->context->setup;
     const bool in_use = is_in_use(entry);
     lk_contact_t *contact = g_steal_pointer(&entry->contact);
     if (contact == NULL)
@@ -49,32 +38,32 @@ static void replace(entry_t *entry)
     lk_contact_unref(contact);
 }
 
-static entry_t *entry_for(lk_shard_t *shard, const lk_library_t *library)
+static entry_t *entry_for(lk_contacts_t *contacts, const lk_library_t *library)
 {
-    LK_LIST_EACH (hook, &shard->contacts) {
+    LK_LIST_EACH (hook, &contacts->entries) {
         entry_t *entry = LK_CONTAINER(hook, entry_t, hook);
         if (entry->library == library)
             return entry;
     }
     entry_t *entry = g_new(entry_t, 1);
-    *entry = (entry_t){.shard = shard, .library = library};
-    lk_list_append(&shard->contacts, &entry->hook);
+    *entry = (entry_t){.contacts = contacts, .library = library};
+    lk_list_append(&contacts->entries, &entry->hook);
     return entry;
 }
 
-uint64_t lk_contact_stamp(lk_shard_t *shard, const lk_library_t *library)
+uint64_t lk_contacts_stamp(lk_contacts_t *contacts, const lk_library_t *library)
 {
-    const lk_contact_t *contact = entry_for(shard, library)->contact;
+    const lk_contact_t *contact = entry_for(contacts, library)->contact;
     return contact != NULL ? contact->stamp : 0;
 }
 
 static void confirm(entry_t *entry)
 {
-    const lk_shard_t *shard = entry->shard;
-    const lk_node_t *node = shard->node;
-    const int64_t grace = grace_ms(shard);
+    const lk_contacts_t *contacts = entry->contacts;
+    const lk_node_t *node = contacts->node;
+    const int64_t grace = contacts->context->grace_ms;
     const lk_time_t primary_at =
-        node->replicas == 0 ? LK_NEVER : MAX(shard->followed_at, node->witnessed_at);
+        node->replicas == 0 ? LK_NEVER : MAX(contacts->followed_at, node->witnessed_at);
     entry->confirmed_at = MAX(entry->confirmed_at, MIN(entry->heard_at, primary_at));
     lk_contact_t *contact = entry->contact;
     contact->sure_until = grace > 0 ? lk_safe_until(entry->confirmed_at, grace) : LK_NEVER;
@@ -83,19 +72,19 @@ static void confirm(entry_t *entry)
 }
 
 /* One that is out of reach is left as it is, since the address may lead elsewhere by now. */
-void lk_contacts_confirm(lk_shard_t *shard)
+void lk_contacts_confirm(lk_contacts_t *contacts)
 {
-    LK_LIST_EACH (hook, &shard->contacts) {
+    LK_LIST_EACH (hook, &contacts->entries) {
         entry_t *entry = LK_CONTAINER(hook, entry_t, hook);
         if (entry->contact != NULL && entry->contact->reachable)
             confirm(entry);
     }
 }
 
-lk_contact_t *lk_contact_confirm(lk_shard_t *shard, const lk_library_t *library, uint64_t stamp,
-                                 lk_time_t sent_at)
+lk_contact_t *lk_contacts_hear(lk_contacts_t *contacts, const lk_library_t *library, uint64_t stamp,
+                               lk_time_t sent_at)
 {
-    entry_t *entry = entry_for(shard, library);
+    entry_t *entry = entry_for(contacts, library);
     if (entry->contact == NULL || entry->contact->stamp != stamp) {
         replace(entry);
         entry->contact = g_new(lk_contact_t, 1);
@@ -105,58 +94,59 @@ lk_contact_t *lk_contact_confirm(lk_shard_t *shard, const lk_library_t *library,
     entry->heard_at = MAX(entry->heard_at, sent_at);
     entry->contact->reachable = true;
     confirm(entry);
-    if (grace_ms(shard) > 0 && !lk_timer_is_running(&shard->ping))
-        lk_timer_start(shard->redis->setup.loop, &shard->ping,
-                       lk_after_ms(sent_at, ping_period_ms(shard)));
+    if (contacts->context->grace_ms > 0 && !lk_timer_is_running(&contacts->ping))
+        lk_timer_start(contacts->context->setup.loop, &contacts->ping,
+                       lk_after_ms(sent_at, ping_period_ms(contacts)));
     return entry->contact;
 }
 
 static void on_pong(void *owner, const lk_answer_t *answer)
 {
     entry_t *entry = owner;
-    lk_shard_t *shard = entry->shard;
+    lk_contacts_t *contacts = entry->contacts;
     entry->pinging = false;
     /* It has not written, so the replicas can show nothing. */
-    if (answer->outcome == LK_BUSY && shard->node->replicas > 0 && grace_ms(shard) > 0)
-        lk_route_ask_witnesses(shard->redis->route, shard->node);
+    if (answer->outcome == LK_BUSY && contacts->node->replicas > 0 &&
+        contacts->context->grace_ms > 0)
+        lk_route_ask_witnesses(contacts->context->route, contacts->node);
     /* A link paces its own attempts, so after a failure the next ping need not wait long. */
     if (answer->outcome == LK_FAILED) {
         const int64_t pause_ms = answer->error->status == LK_UNAVAILABLE ? 10 : 200;
-        lk_timer_start(shard->redis->setup.loop, &shard->ping, lk_after_ms(lk_now(), pause_ms));
+        lk_timer_start(contacts->context->setup.loop, &contacts->ping,
+                       lk_after_ms(lk_now(), pause_ms));
     }
 }
 
 /* Empty unless there are replicas to acknowledge a write. */
-static char *scratch_key(const lk_shard_t *shard)
+static char *scratch_key(const lk_contacts_t *contacts)
 {
-    const lk_redis_t *redis = shard->redis;
+    const lk_redis_context_t *context = contacts->context;
     char tag[LK_SLOT_TAG_SIZE] = "";
-    if (shard->node->replicas == 0 || grace_ms(shard) == 0)
+    if (contacts->node->replicas == 0 || contacts->context->grace_ms == 0)
         return g_strdup("");
-    lk_route_own_tag(redis->route, shard->node, tag);
-    return g_strdup_printf("%s{%s}ping:%s", redis->store.prefix, tag, redis->setup.identity->id);
+    lk_route_own_tag(context->route, contacts->node, tag);
+    return g_strdup_printf("%s{%s}ping:%s", context->store.prefix, tag,
+                           context->setup.identity->id);
 }
 
 static void ping(entry_t *entry, lk_time_t now)
 {
-    g_autofree char *key = scratch_key(entry->shard);
-    lk_op_t *op = lk_redis_pack(
-        entry->shard->redis,
-        &(struct lk_op){LK_OP_PING, .subject.type = entry->library->kind, .ping = {key}});
-    op->pending = (lk_pending_t){on_pong, entry, false};
-    op->pinned_to = entry->shard->node;
+    g_autofree char *key = scratch_key(entry->contacts);
+    const lk_op_t asked = {LK_OP_PING, .subject.type = entry->library->type, .ping = {key}};
+    lk_redis_op_t *op = lk_dispatch_pack(entry->contacts->dispatch, &asked, on_pong, entry);
+    op->pinned_to = entry->contacts->node;
     entry->pinging = true;
     entry->pinged_at = now;
-    lk_redis_start(op);
+    lk_dispatch_start(op);
 }
 
-void lk_contacts_ping(lk_timer_t *timer)
+static void on_ping_due(lk_timer_t *timer)
 {
-    lk_shard_t *shard = LK_CONTAINER(timer, lk_shard_t, ping);
+    lk_contacts_t *contacts = LK_CONTAINER(timer, lk_contacts_t, ping);
     const lk_time_t now = lk_now();
-    const int64_t period_ms = ping_period_ms(shard);
+    const int64_t period_ms = ping_period_ms(contacts);
     lk_time_t next = LK_NEVER;
-    LK_LIST_EACH (hook, &shard->contacts) {
+    LK_LIST_EACH (hook, &contacts->entries) {
         entry_t *entry = LK_CONTAINER(hook, entry_t, hook);
         if (!is_in_use(entry))
             continue;
@@ -171,41 +161,47 @@ void lk_contacts_ping(lk_timer_t *timer)
         }
         next = MIN(next, due);
     }
-    lk_timer_start(shard->redis->setup.loop, &shard->ping, next);
+    lk_timer_start(contacts->context->setup.loop, &contacts->ping, next);
 }
 
 /* Whoever holds anything reconnects at once, to be back within the grace if this was a restart. */
-void lk_contacts_unreachable(lk_shard_t *shard)
+void lk_contacts_unreachable(lk_contacts_t *contacts)
 {
-    LK_LIST_EACH (hook, &shard->contacts) {
+    LK_LIST_EACH (hook, &contacts->entries) {
         const entry_t *entry = LK_CONTAINER(hook, entry_t, hook);
         if (entry->contact != NULL && entry->contact->reachable) {
             entry->contact->reachable = false;
             entry->contact->why_unsure = NULL;
             if (is_in_use(entry))
-                lk_timer_start(shard->redis->setup.loop, &shard->ping, lk_now());
+                lk_timer_start(contacts->context->setup.loop, &contacts->ping, lk_now());
         }
     }
 }
 
-bool lk_contacts_in_use(const lk_shard_t *shard)
+bool lk_contacts_in_use(const lk_contacts_t *contacts)
 {
-    LK_LIST_EACH (hook, &shard->contacts)
+    LK_LIST_EACH (hook, &contacts->entries)
         if (is_in_use(LK_CONTAINER(hook, entry_t, hook)))
             return true;
     return false;
 }
 
-void lk_contacts_replace(lk_shard_t *shard)
+void lk_contacts_replace(lk_contacts_t *contacts)
 {
-    LK_LIST_EACH (hook, &shard->contacts)
+    LK_LIST_EACH (hook, &contacts->entries)
         replace(LK_CONTAINER(hook, entry_t, hook));
 }
 
-void lk_contacts_clear(lk_shard_t *shard)
+void lk_contacts_init(lk_contacts_t *contacts, lk_dispatch_t *dispatch, lk_node_t *node)
 {
-    lk_timer_stop(shard->redis->setup.loop, &shard->ping);
-    for (lk_list_t *hook = NULL; (hook = lk_list_pop(&shard->contacts)) != NULL;) {
+    *contacts = (lk_contacts_t){dispatch->context, dispatch, node, .ping.fire = on_ping_due};
+    lk_list_init(&contacts->entries);
+}
+
+void lk_contacts_clear(lk_contacts_t *contacts)
+{
+    lk_timer_stop(contacts->context->setup.loop, &contacts->ping);
+    for (lk_list_t *hook = NULL; (hook = lk_list_pop(&contacts->entries)) != NULL;) {
         entry_t *entry = LK_CONTAINER(hook, entry_t, hook);
         lk_contact_unref(entry->contact);
         g_free(entry);

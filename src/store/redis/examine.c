@@ -1,8 +1,8 @@
 /* What an operator is told about a server, and the ACL that it needs. */
 #include "net/info.h"
 #include "os/fork.h"
+#include "store/redis/context.h"
 #include "store/redis/fitness.h"
-#include "store/redis/redis.h"
 #include "store/redis/wire.h"
 #include "topology/probe.h"
 

@@ -8,13 +8,13 @@
 #define LK_FUNCTION_NAME_SIZE 48
 
 typedef struct lk_library {
-    const lk_type_spec_t *kind; /* whose rule it has, or NULL */
+    const lk_type_spec_t *type; /* whose rule it has, or NULL */
     char *text;
     char grow[LK_FUNCTION_NAME_SIZE]; /* for calls that store something new */
     char keep[LK_FUNCTION_NAME_SIZE]; /* for the rest, which a full server still runs */
 } lk_library_t;
 
-lk_library_t *lk_library_new(const lk_format_t *format, const lk_type_spec_t *ruled_kind);
+lk_library_t *lk_library_new(const lk_format_t *format, const lk_type_spec_t *ruled_type);
 void lk_library_free(void *library);
 
 #endif

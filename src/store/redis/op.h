@@ -22,7 +22,7 @@ typedef struct lk_redis_op {
     const lk_type_spec_t *type;
     size_t shard; /* if it has no key */
 
-    struct lk_store *store;
+    struct lk_dispatch *dispatch;
     struct lk_lane *lane;
     struct lk_node *pinned_to;
     struct lk_node *asked_to;
@@ -35,7 +35,7 @@ typedef struct lk_redis_op {
     int64_t place_ms;
     uint64_t stamp;
     lk_time_t doubt_at;
-    lk_opcode_t kind;
+    lk_opcode_t opcode;
     uint8_t flags; /* LK_FLAG_* */
     uint8_t key_count;
 
@@ -70,7 +70,7 @@ static inline bool lk_opcode_grows(lk_opcode_t opcode)
 /* A release that does not know its ticket must stay behind the acquire that it undoes. */
 static inline bool lk_op_may_overtake(const lk_redis_op_t *op)
 {
-    return op->kind == LK_OP_RELEASE && (op->flags & LK_FLAG_EXACT) != 0;
+    return op->opcode == LK_OP_RELEASE && (op->flags & LK_FLAG_EXACT) != 0;
 }
 
 #endif

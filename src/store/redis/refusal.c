@@ -56,7 +56,7 @@ static void explain_fault(lk_error_t *error, const lk_redis_op_t *op, const char
 {
     if (is_denial(text) || lk_reply_has_code(text, "OOM"))
         lk_explain_reply(error, "a command that the function runs", text);
-    else if (op->kind == LK_OP_GUARD)
+    else if (op->opcode == LK_OP_GUARD)
         lk_error_set(error, LK_INVALID, "Redis refused the guarded command: %s", text);
     else if (strstr(text, "WRONGTYPE") != NULL)
         lk_error_set(error, LK_MISMATCH,
@@ -98,7 +98,7 @@ void lk_explain_result(lk_error_t *error, const lk_redis_op_t *op, const lk_wire
         explain_fault(error, op, text);
         break;
     default: /* it succeeded, with a text that makes no sense */
-        if (op->kind == LK_OP_INSPECT)
+        if (op->opcode == LK_OP_INSPECT)
             lk_error_set(error, LK_MISMATCH, "the key \"%.*s\" holds something that is not a claim",
                          (int)MIN(op->key_length, 200), op->data);
         else

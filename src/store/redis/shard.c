@@ -1,12 +1,16 @@
-#include "store/redis/redis_parts.h"
+#include "store/redis/shard.h"
 
 #include "net/info.h"
 #include "store/redis/fitness.h"
 #include "store/redis/refusal.h"
-
-#include <string.h>
+#include "store/redis/unreplicated.h"
 
 #define SURVEY_PERIOD (2 * LK_SECOND)
+
+static lk_shard_t *shard_of(const lk_lane_t *lane)
+{
+    return LK_CONTAINER(lane->pipe.primary, lk_shard_t, primary);
+}
 
 static lk_status_t judge_survey(lk_shard_t *shard, const redisReply *reply, lk_error_t *error)
 {
@@ -16,25 +20,25 @@ static lk_status_t judge_survey(lk_shard_t *shard, const redisReply *reply, lk_e
                          reply->type == REDIS_REPLY_ERROR ? reply->str : "malformed reply");
         return error->status;
     }
-    const uint16_t port = shard->node->address.port;
+    const uint16_t port = shard->primary.node->address.port;
     shard->is_direct = port == 0 || (info != NULL && lk_info_number(info, "tcp_port", 0) == port);
     if (info != NULL && lk_fitness_check_version(info, error) != LK_OK)
         return error->status;
-    if (lk_route_survey(shard->redis->route, shard->node, info, error) != LK_OK)
+    if (lk_route_survey(shard->primary.context->route, shard->primary.node, info, error) != LK_OK)
         return error->status;
     lk_eviction_policy_t policy;
-    const lk_status_t status = lk_fitness_check_eviction(
-        info, shard->redis->format, shard->redis->setup.settings->eviction, &policy, error);
-    shard->keeps_ttl = policy.evictable != LK_EVICTABLE_EXPIRING;
+    const lk_status_t status =
+        lk_fitness_check_eviction(info, shard->primary.context->format,
+                                  shard->primary.context->setup.settings->eviction, &policy, error);
+    shard->primary.keeps_ttl = policy.evictable != LK_EVICTABLE_EXPIRING;
     return status;
 }
 
 static void hang_up(lk_shard_t *shard, const lk_error_t *why)
 {
-    lk_link_drop(shard->main.link, why);
-    lk_link_drop(shard->releases.link, why);
-    if (shard->subscriber != NULL)
-        lk_link_drop(shard->subscriber, why);
+    lk_link_drop(shard->main.pipe.link, why);
+    lk_link_drop(shard->releases.pipe.link, why);
+    lk_channels_hang_up(shard->channels, shard->primary.node, why);
 }
 
 static void on_survey(lk_command_t *command, const redisReply *reply, const lk_error_t *failure)
@@ -42,7 +46,7 @@ static void on_survey(lk_command_t *command, const redisReply *reply, const lk_e
     (void)failure;
     lk_shard_t *shard = LK_CONTAINER(command, lk_shard_t, survey);
     shard->surveying = false;
-    lk_lane_command_done(&shard->main);
+    lk_pipe_done(&shard->main.pipe);
     if (reply == NULL)
         return;
 
@@ -50,7 +54,7 @@ static void on_survey(lk_command_t *command, const redisReply *reply, const lk_e
     const lk_status_t status = judge_survey(shard, reply, &error);
     const bool was_fit = shard->fit;
     shard->fit = status == LK_OK;
-    shard->trouble.status = LK_OK;
+    shard->primary.trouble.status = LK_OK;
     if (was_fit && shard->fit)
         return;
 
@@ -59,71 +63,83 @@ static void on_survey(lk_command_t *command, const redisReply *reply, const lk_e
     lk_list_init(&ops);
     lk_lane_take_queued(&shard->main, &ops);
     for (lk_list_t *hook = NULL; (hook = lk_list_pop(&ops)) != NULL;) {
-        lk_op_t *op = LK_CONTAINER(hook, lk_op_t, hook);
+        lk_redis_op_t *op = LK_CONTAINER(hook, lk_redis_op_t, hook);
         if (status == LK_OK)
-            lk_redis_route(op);
+            lk_dispatch_route(op);
         else if (status == LK_UNAVAILABLE)
-            lk_redis_pause(op, 0, &error);
+            lk_dispatch_pause(op, 0, &error);
         else
-            lk_redis_fail(op, &error);
+            lk_dispatch_fail(op, &error);
     }
     /* Behind one address, a new connection may lead to another server. */
     if (status == LK_OK)
-        lk_releases_resend(shard);
+        lk_unreplicated_resend(&shard->primary.unreplicated);
     else
         hang_up(shard, &error);
 }
 
-void lk_shard_survey_if_due(lk_shard_t *shard, lk_time_t now)
+static void survey_if_due(lk_shard_t *shard, lk_time_t now)
 {
-    if (shard->surveying || (shard->fit && now < shard->survey_due))
+    if (shard->surveying || (shard->fit && now < shard->primary.survey_due))
         return;
     static const char *const info[] = {"INFO"};
     shard->surveying = true;
-    shard->survey_due = now + SURVEY_PERIOD;
-    lk_lane_send(&shard->main, &shard->survey, 1, info, NULL);
-    lk_channels_probe(shard);
+    shard->primary.survey_due = now + SURVEY_PERIOD;
+    lk_pipe_send(&shard->main.pipe, &shard->survey, 1, info, NULL);
+    lk_channels_keep_alive(shard->channels, shard->primary.node);
+}
+
+static bool may_send(lk_lane_t *lane, lk_time_t now)
+{
+    lk_shard_t *shard = shard_of(lane);
+    if (lane != &shard->main)
+        return true;
+    if (shard->fit &&
+        (shard->primary.node->redial || !lk_route_is_current(shard->primary.context->route, now)))
+        return false;
+    survey_if_due(shard, now);
+    return shard->fit;
 }
 
 static void report_connection(lk_shard_t *shard, const lk_error_t *error)
 {
-    if (shard->connections == 0 || shard->reported_down == (error != NULL))
+    if (shard->primary.connections == 0 || shard->reported_down == (error != NULL))
         return;
     shard->reported_down = error != NULL;
     char address[LK_ADDRESS_TEXT_SIZE];
-    const lk_store_setup_t *setup = &shard->redis->setup;
-    setup->events->connection(setup->owner, lk_address_text(&shard->node->address, address), error);
+    const lk_store_setup_t *setup = &shard->primary.context->setup;
+    setup->events->connection(setup->owner, lk_address_text(&shard->primary.node->address, address),
+                              error);
 }
 
-void lk_shard_link_up(lk_lane_t *lane)
+static void on_up(lk_lane_t *lane)
 {
-    lk_shard_t *shard = lane->shard;
+    lk_shard_t *shard = shard_of(lane);
     if (lane != &shard->main)
         return;
     report_connection(shard, NULL);
-    shard->connections++;
+    shard->primary.connections++;
 }
 
 /* The attempt began after the one before it had failed. */
 static void note_failed_dial(lk_shard_t *shard)
 {
-    const lk_redis_t *redis = shard->redis;
     const lk_time_t now = lk_now();
-    if (shard->is_direct && lk_link_was_refused(shard->main.link))
-        lk_outage_see(&shard->outage, shard->down_at, now,
-                      lk_format_grace_ms(redis->format, redis->setup.settings));
+    if (shard->is_direct && lk_link_was_refused(shard->main.pipe.link))
+        lk_outage_see(&shard->primary.outage, shard->down_at, now,
+                      shard->primary.context->grace_ms);
     shard->down_at = now;
 }
 
-void lk_shard_link_down(lk_lane_t *lane, const lk_error_t *error)
+static void on_down(lk_lane_t *lane, const lk_error_t *error)
 {
-    lk_shard_t *shard = lane->shard;
+    lk_shard_t *shard = shard_of(lane);
     /* The address may lead to another server next time, and only the main lane would find out. */
     if (lane == &shard->main) {
         shard->fit = false;
-        shard->followed_at = 0;
+        shard->primary.contacts.followed_at = 0;
         note_failed_dial(shard);
-        lk_link_drop(shard->releases.link,
+        lk_link_drop(shard->releases.pipe.link,
                      &(lk_error_t){LK_UNAVAILABLE, "Redis is being reconnected"});
     }
     lk_list_t ops;
@@ -131,26 +147,27 @@ void lk_shard_link_down(lk_lane_t *lane, const lk_error_t *error)
     lk_lane_take_queued(lane, &ops);
     if (lane == &shard->main && shard->redialling) {
         shard->redialling = false;
-        lk_redis_route_all(&ops);
-        lk_contacts_unreachable(shard);
+        lk_dispatch_route_all(&ops);
+        lk_contacts_unreachable(&shard->primary.contacts);
         return;
     }
-    shard->trouble = *error;
-    if (!lk_list_is_empty(&ops) || lk_contacts_in_use(shard) ||
-        !lk_list_is_empty(&shard->unreplicated))
-        lk_route_suspect(shard->redis->route, shard->node);
+    shard->primary.trouble = *error;
+    if (!lk_list_is_empty(&ops) || lk_contacts_in_use(&shard->primary.contacts) ||
+        !lk_list_is_empty(&shard->primary.unreplicated))
+        lk_route_suspect(shard->primary.context->route, shard->primary.node);
 
     for (lk_list_t *hook = NULL; (hook = lk_list_pop(&ops)) != NULL;) {
-        lk_op_t *op = LK_CONTAINER(hook, lk_op_t, hook);
+        lk_redis_op_t *op = LK_CONTAINER(hook, lk_redis_op_t, hook);
         op->asked_to = NULL;
-        if (error->status != LK_UNAVAILABLE || op->kind == LK_OP_HELLO || op->kind == LK_OP_PING)
-            lk_redis_fail(op, error);
+        if (error->status != LK_UNAVAILABLE || op->opcode == LK_OP_HELLO ||
+            op->opcode == LK_OP_PING)
+            lk_dispatch_fail(op, error);
         else
-            lk_redis_route(op);
+            lk_dispatch_route(op);
     }
     if (lane == &shard->main) {
         report_connection(shard, error);
-        lk_contacts_unreachable(shard);
+        lk_contacts_unreachable(&shard->primary.contacts);
     }
 }
 
@@ -160,41 +177,76 @@ void lk_shard_route_changed(lk_shard_t *shard)
     lk_list_init(&ops);
     lk_lane_take_queued(&shard->main, &ops);
     lk_lane_take_queued(&shard->releases, &ops);
-    lk_redis_route_all(&ops);
-    if (shard->node->redial) {
-        shard->node->redial = false;
-        shard->redialling |= lk_link_is_up(shard->main.link);
+    lk_dispatch_route_all(&ops);
+    if (shard->primary.node->redial) {
+        shard->primary.node->redial = false;
+        shard->redialling |= lk_link_is_up(shard->main.pipe.link);
         hang_up(shard, &(lk_error_t){LK_UNAVAILABLE, "Redis is being reconnected"});
     }
-    if (shard->node->primary)
+    if (shard->primary.node->primary)
         return;
 
     /* What is in flight to a deposed primary would only wait out its timeout. */
     char address[LK_ADDRESS_TEXT_SIZE];
     lk_error_t why;
     lk_error_set(&why, LK_UNAVAILABLE, "%s is no longer a primary",
-                 lk_address_text(&shard->node->address, address));
+                 lk_address_text(&shard->primary.node->address, address));
     hang_up(shard, &why);
-    lk_releases_resend(shard);
-    lk_contacts_replace(shard);
+    lk_unreplicated_resend(&shard->primary.unreplicated);
+    lk_contacts_replace(&shard->primary.contacts);
 }
 
-lk_shard_t *lk_shard_of(lk_redis_t *redis, lk_node_t *node)
+void lk_shard_witnessed(lk_shard_t *shard)
 {
-    if (node->user != NULL)
-        return node->user;
-    lk_shard_t *shard = g_new0(lk_shard_t, 1);
-    shard->redis = redis;
-    shard->node = node;
-    shard->survey.done = on_survey;
-    shard->ping.fire = lk_contacts_ping;
-    lk_list_init(&shard->unreplicated);
-    lk_list_init(&shard->contacts);
-    lk_list_init(&shard->channels);
-    lk_lane_init(&shard->main, shard);
-    lk_lane_init(&shard->releases, shard);
-    lk_list_append(&redis->shards, &shard->hook);
-    node->user = shard;
+    lk_lane_witnessed(&shard->main);
+}
+
+/* Only the main lane waits for the survey that says how keys are to be kept. */
+void lk_shard_enqueue(lk_shard_t *shard, lk_redis_op_t *op)
+{
+    const bool overtakes =
+        lk_op_may_overtake(op) && shard->primary.node->replicas > 0 && shard->fit;
+    lk_lane_enqueue(overtakes ? &shard->releases : &shard->main, op);
+}
+
+lk_time_t lk_shard_answered_at(const lk_redis_op_t *op)
+{
+    return op->lane->pipe.answered_at;
+}
+
+void lk_shard_explain_delay(const lk_redis_op_t *op, lk_error_t *error)
+{
+    const lk_primary_t *primary = op->lane->pipe.primary;
+    char address[LK_ADDRESS_TEXT_SIZE];
+    if (op->stage == LK_STAGE_UNACKNOWLEDGED)
+        lk_writes_explain(&op->lane->writes, op, error);
+    else if (primary->trouble.status != LK_OK)
+        *error = primary->trouble;
+    else if (op->trouble != NULL)
+        *error = *op->trouble;
+    else if (!lk_link_describe_attempt(op->lane->pipe.link, error))
+        lk_error_set(error, LK_UNAVAILABLE,
+                     "Redis at %s did not answer in %" G_GINT64_FORMAT " ms (timeout_ms)",
+                     lk_address_text(&primary->node->address, address),
+                     primary->context->setup.settings->timeout_ms);
+}
+
+lk_shard_t *lk_shard_new(lk_list_t *shards, lk_dispatch_t *dispatch, lk_channels_t *channels,
+                         lk_node_t *node)
+{
+    static const lk_lane_events_t events = {on_up, on_down, may_send};
+    lk_shard_t *shard = g_new(lk_shard_t, 1);
+    *shard = (lk_shard_t){
+        .primary = {.context = dispatch->context, .node = node},
+        .channels = channels,
+        .survey.done = on_survey,
+    };
+    lk_contacts_init(&shard->primary.contacts, dispatch, node);
+    lk_list_init(&shard->primary.unreplicated);
+    lk_lane_init(&shard->main, &shard->primary, &events);
+    lk_lane_init(&shard->releases, &shard->primary, &events);
+    shard->main.pipe.surveyed = true;
+    lk_list_append(shards, &shard->hook);
     return shard;
 }
 
@@ -202,9 +254,7 @@ void lk_shard_free(lk_shard_t *shard)
 {
     lk_lane_clear(&shard->main);
     lk_lane_clear(&shard->releases);
-    lk_redis_discard_all(&shard->unreplicated);
-    lk_contacts_clear(shard);
-    if (shard->subscriber != NULL)
-        lk_link_free(shard->subscriber);
+    lk_dispatch_discard_all(&shard->primary.unreplicated);
+    lk_contacts_clear(&shard->primary.contacts);
     g_free(shard);
 }

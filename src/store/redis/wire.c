@@ -252,7 +252,7 @@ static void put_in_run(GString *out, size_t *run, const char *terms, size_t size
 void lk_wire_put_op(GString *out, size_t *run, const lk_redis_op_t *op, unsigned more_flags)
 {
     char bytes[32];
-    char *at = write_integer(bytes, op->kind, 1);
+    char *at = write_integer(bytes, op->opcode, 1);
     at = write_integer(at, op->flags | more_flags, 1);
     at = write_integer(at, op->key_count, 1);
     at = write_number(at, (uint64_t)op->lease_ms);
@@ -519,7 +519,6 @@ bool lk_wire_answer(const lk_wire_result_t *result, size_t prefix_length, lk_ans
     case LK_OP_HELLO:
         answer->hello.grace_left_ms = (int64_t)take_number(&text);
         answer->hello.deserted_ms = (int64_t)take_number(&text);
-        answer->hello.other_grace_ms = (int64_t)take_number(&text);
         break;
     case LK_OP_INFO:
         return read_info(text, answer);

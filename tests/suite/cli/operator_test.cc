@@ -201,7 +201,8 @@ TEST_F(Cli, DoctorExplainsAServerThatConnectingRefuses)
                       {"version", "latency", "eviction", "persistence", "replicas", "acl", "clock",
                        "0 failures"}));
     EXPECT_TRUE(ended(latchkey({"doctor"}), 0, {"WARN  persistence"}));
-    EXPECT_TRUE(ended(cli::latchkey(url("restart_grace_ms=2000"), {"doctor"}), 0, {"0 warnings"}));
+    EXPECT_TRUE(
+        ended(cli::latchkey(Server().url("restart_grace_ms=2000"), {"doctor"}), 0, {"0 warnings"}));
     server.command("CONFIG SET maxmemory-policy allkeys-lru");
     EXPECT_TRUE(ended(latchkey({"doctor"}), 0, {"WARN  eviction"}));
     server.command("CONFIG SET maxmemory 100mb");
@@ -220,6 +221,15 @@ TEST_F(Cli, DoctorExplainsAServerThatConnectingRefuses)
     const Proxy proxy(server.port());
     test_proxy_refuse(proxy, true);
     EXPECT_TRUE(ended(cli::latchkey(proxy.url(), {"doctor"}), 1, {"FAIL  locks", "127.0.0.1"}));
+}
+
+TEST(CliDoctor, WarnsOfAnotherClientsGrace)
+{
+    const Server server;
+    const api::Client other(server.url("restart_grace_ms=300"));
+    EXPECT_TRUE(ended(latchkey(server.url("restart_grace_ms=300"), {"doctor"}), 0, {"0 warnings"}));
+    EXPECT_TRUE(ended(latchkey(server.url("restart_grace_ms=200"), {"doctor"}), 0,
+                      {"WARN  grace", "restart_grace_ms=300"}));
 }
 
 TEST_F(Cli, DoctorWarnsOfLatencyClockAndChannels)

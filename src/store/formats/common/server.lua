@@ -3,7 +3,6 @@
 -- takes numbers: OP_HELLO OP_SCAN OP_INFO CODE_DENIED
 -- takes common/builtins: call try_call pack unpack_from find concat
 -- takes common/clock: now
--- takes common/callers: other_grace
 -- takes common/header: header
 -- takes common/incarnation: grace_left
 -- takes common/format: handlers format
@@ -46,7 +45,7 @@ handlers[OP_HELLO] = function(_, op)
     end
     local closed_ms = math.max(grace_left, format.pause_ms and format.pause_ms() or 0)
     local deserted_ms = sample_key ~= '' and deserted_for() or 0
-    return done_with(pack('<ddd', closed_ms, deserted_ms, other_grace(header.caller)))
+    return done_with(pack('<dd', closed_ms, deserted_ms))
 end
 
 -- Answers the next cursor and the keys, each after its length.

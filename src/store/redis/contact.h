@@ -1,0 +1,42 @@
+/* A contact is sure for a grace from the last time at which its server both had this stamp and was
+ * the primary: a server that restarts or is promoted after that admits no successor sooner. A reply
+ * shows the stamp. Where there are replicas, it takes them or witnesses to show the rest, since a
+ * deposed primary answers as before.
+ *
+ * Each library keeps its own grace, so a shard has one contact for each library that it uses. */
+#ifndef LK_STORE_REDIS_CONTACT_H
+#define LK_STORE_REDIS_CONTACT_H
+
+#include "store/redis/dispatch.h"
+
+typedef struct lk_contacts {
+    const lk_redis_context_t *context;
+    lk_dispatch_t *dispatch;
+    lk_node_t *node;
+    lk_time_t followed_at; /* every replica has what the main lane's connection sent then */
+    lk_list_t entries;
+    lk_timer_t ping;
+} lk_contacts_t;
+
+void lk_contacts_init(lk_contacts_t *contacts, lk_dispatch_t *dispatch, lk_node_t *node);
+void lk_contacts_clear(lk_contacts_t *contacts);
+
+/* 0 if there is none. */
+uint64_t lk_contacts_stamp(lk_contacts_t *contacts, const lk_library_t *library);
+
+/* Takes the reply to an FCALL that was sent at `sent_at`, and gives the contact for its answers. */
+lk_contact_t *lk_contacts_hear(lk_contacts_t *contacts, const lk_library_t *library, uint64_t stamp,
+                               lk_time_t sent_at);
+
+/* Extends them as far as replicas or witnesses have now shown. */
+void lk_contacts_confirm(lk_contacts_t *contacts);
+
+void lk_contacts_unreachable(lk_contacts_t *contacts);
+
+/* The primary is deposed, so all that rests on them has to be renewed. */
+void lk_contacts_replace(lk_contacts_t *contacts);
+
+/* Whether any claim rests on one. */
+bool lk_contacts_in_use(const lk_contacts_t *contacts);
+
+#endif
