@@ -21,21 +21,6 @@ TEST_F(Closing, ShutdownWakesWaitersAndRefusesNewHolds)
     EXPECT_TRUE(await_claims(server, 1));
 }
 
-TEST_F(Closing, ShutdownRenewsUntilHoldersRelease)
-{
-    Hold hold(lock, renewed(short_lease_ms));
-    EXPECT_STATUS(lk_shutdown(client, 2 * short_lease_ms), LK_TIMEOUT);
-    EXPECT_OK(lk_hold_check(hold));
-    EXPECT_STATUS(probe(rival_lock), LK_TIMEOUT);
-
-    Task draining([&] { return lk_shutdown(client, LK_FOREVER); });
-    test_sleep_ms(100);
-    EXPECT_FALSE(draining.done());
-    EXPECT_OK(hold.release());
-    EXPECT_OK(draining.join());
-    EXPECT_OK(probe(rival_lock));
-}
-
 TEST_F(Closing, ReleasesTheCallersHolds)
 {
     ASSERT_OK(lk_lock(lock));

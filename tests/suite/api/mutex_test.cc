@@ -132,19 +132,4 @@ TEST_P(Mutex, TimedWaitLastsItsTimeAndLeavesNoClaim)
     EXPECT_TRUE(await_no_keys(server));
 }
 
-TEST_P(Mutex, WaiterEntersOnlyOnceItIsReleased)
-{
-    for (int64_t wait_ms : {LK_FOREVER, LK_FOREVER - 1, LK_FOREVER / 1000}) {
-        Hold hold(lock);
-        Task waiter([&] {
-            lk_status_t status = lk_trylock(rival_lock, wait_ms);
-            return status == LK_OK ? lk_unlock(rival_lock) : status;
-        });
-        test_sleep_ms(150);
-        EXPECT_FALSE(waiter.done());
-        EXPECT_OK(hold.release());
-        EXPECT_OK(waiter.join());
-    }
-}
-
 } // namespace

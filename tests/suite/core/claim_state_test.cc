@@ -1,5 +1,5 @@
-// The claim machine, case by case. Each life asks at time 0 and gets ticket 7.
-#include "core/driver.h"
+// A claim's state machine, case by case. Each claim asks at time 0 and gets ticket 7.
+#include "core/state.h"
 
 using namespace core;
 
@@ -8,125 +8,125 @@ namespace
 
 constexpr uint64_t ticket = 7;
 
-Life asking(int64_t lease_ms = 30000, int64_t limit_ms = 0)
+State asking(int64_t lease_ms = 30000, int64_t limit_ms = 0)
 {
-    Life life(lease_ms, limit_ms);
-    EXPECT_EQ(life.post(LK_ON_TICK, 0), LK_DO_SEND);
-    EXPECT_EQ(life.request.opcode, LK_OP_ACQUIRE);
-    return life;
+    State state(lease_ms, limit_ms);
+    EXPECT_EQ(state.post(LK_ON_TICK, 0), LK_DO_SEND);
+    EXPECT_EQ(state.request.opcode, LK_OP_ACQUIRE);
+    return state;
 }
 
-Life holding(int64_t lease_ms = 30000, int64_t limit_ms = 0)
+State holding(int64_t lease_ms = 30000, int64_t limit_ms = 0)
 {
-    Life life = asking(lease_ms, limit_ms);
-    EXPECT_EQ(life.answer(reply(LK_DONE, ticket), ms), LK_DO_GRANT);
-    return life;
+    State state = asking(lease_ms, limit_ms);
+    EXPECT_EQ(state.answer(reply(LK_DONE, ticket), ms), LK_DO_GRANT);
+    return state;
 }
 
-Life waiting(int64_t lease_ms = 30000, int64_t limit_ms = 0)
+State waiting(int64_t lease_ms = 30000, int64_t limit_ms = 0)
 {
-    Life life = asking(lease_ms, limit_ms);
-    EXPECT_EQ(life.answer(reply(LK_QUEUED, ticket), ms), LK_DO_SUBSCRIBE);
-    return life;
+    State state = asking(lease_ms, limit_ms);
+    EXPECT_EQ(state.answer(reply(LK_QUEUED, ticket), ms), LK_DO_SUBSCRIBE);
+    return state;
 }
 
 // Ticks it when it asks to be, which must be to send. Gives that time.
-lk_time_t next_send(Life &life)
+lk_time_t next_send(State &state)
 {
-    const lk_time_t now = life.wake_at();
-    EXPECT_EQ(life.post(LK_ON_TICK, now), LK_DO_SEND);
+    const lk_time_t now = state.wake_at();
+    EXPECT_EQ(state.post(LK_ON_TICK, now), LK_DO_SEND);
     return now;
 }
 
-TEST(ClaimLife, ValidityRunsFromTheSendLessAMargin)
+TEST(ClaimState, ValidityRunsFromTheSendLessAMargin)
 {
-    Life life = asking(1000);
-    EXPECT_EQ(life.answer(reply(LK_DONE, ticket), 300 * ms), LK_DO_GRANT);
-    EXPECT_EQ(life.valid_until, 988 * ms);
+    State state = asking(1000);
+    EXPECT_EQ(state.answer(reply(LK_DONE, ticket), 300 * ms), LK_DO_GRANT);
+    EXPECT_EQ(state.valid_until, 988 * ms);
 
-    const lk_time_t sent = next_send(life);
+    const lk_time_t sent = next_send(state);
     EXPECT_NEAR(sent, 330 * ms, 4 * ms);
-    EXPECT_EQ(life.request.opcode, LK_OP_RENEW);
-    EXPECT_EQ(life.valid_until, 988 * ms);
-    life.answer(reply(LK_DONE, ticket), 900 * ms);
-    EXPECT_EQ(life.valid_until, sent + 988 * ms);
+    EXPECT_EQ(state.request.opcode, LK_OP_RENEW);
+    EXPECT_EQ(state.valid_until, 988 * ms);
+    state.answer(reply(LK_DONE, ticket), 900 * ms);
+    EXPECT_EQ(state.valid_until, sent + 988 * ms);
 }
 
-TEST(ClaimLife, RenewalIsRetriedUntilValidityEnds)
+TEST(ClaimState, RenewalIsRetriedUntilValidityEnds)
 {
-    Life life = holding(1000);
+    State state = holding(1000);
     int attempts = 0;
-    for (; life.wake_at() < life.valid_until; attempts++)
-        EXPECT_EQ(life.answer(reply(LK_FAILED), next_send(life)), 0U);
+    for (; state.wake_at() < state.valid_until; attempts++)
+        EXPECT_EQ(state.answer(reply(LK_FAILED), next_send(state)), 0U);
     EXPECT_GE(attempts, 6);
     EXPECT_LE(attempts, 30);
-    EXPECT_EQ(life.wake_at(), 988 * ms);
-    EXPECT_EQ(life.post(LK_ON_TICK, 988 * ms), LK_DO_LOSE);
+    EXPECT_EQ(state.wake_at(), 988 * ms);
+    EXPECT_EQ(state.post(LK_ON_TICK, 988 * ms), LK_DO_LOSE);
 }
 
-TEST(ClaimLife, LostIsFinal)
+TEST(ClaimState, LostIsFinal)
 {
-    Life life = holding(1000);
-    next_send(life);
-    EXPECT_EQ(life.answer(reply(LK_DONE, ticket), 988 * ms), LK_DO_LOSE);
-    EXPECT_EQ(life.hear(grant_of(ticket), 989 * ms), 0U);
+    State state = holding(1000);
+    next_send(state);
+    EXPECT_EQ(state.answer(reply(LK_DONE, ticket), 988 * ms), LK_DO_LOSE);
+    EXPECT_EQ(state.hear(grant_of(ticket), 989 * ms), 0U);
     for (auto kind : {LK_ON_TICK, LK_ON_PROMPT, LK_ON_NEW_CONTACT, LK_ON_MISSING})
-        EXPECT_EQ(life.post(kind, 990 * ms), 0U);
-    EXPECT_EQ(life.phase, LK_PHASE_LOST);
-    EXPECT_EQ(life.wake_at(), LK_NEVER);
+        EXPECT_EQ(state.post(kind, 990 * ms), 0U);
+    EXPECT_EQ(state.phase, LK_PHASE_LOST);
+    EXPECT_EQ(state.wake_at(), LK_NEVER);
 
     // Redis did renew it, so there is something to release.
-    EXPECT_EQ(life.post(LK_ON_LEAVE, 991 * ms), LK_DO_SEND);
-    EXPECT_EQ(life.request.opcode, LK_OP_RELEASE);
+    EXPECT_EQ(state.post(LK_ON_LEAVE, 991 * ms), LK_DO_SEND);
+    EXPECT_EQ(state.request.opcode, LK_OP_RELEASE);
 }
 
-TEST(ClaimLife, HoldIsLostWhenRedisSaysSo)
+TEST(ClaimState, HoldIsLostWhenRedisSaysSo)
 {
-    Life missing = holding();
+    State missing = holding();
     EXPECT_EQ(missing.answer(reply(LK_MISSING), next_send(missing)), LK_DO_LOSE);
 
-    Life replaced = holding();
+    State replaced = holding();
     replaced.failure = LK_MISMATCH;
     EXPECT_EQ(replaced.answer(reply(LK_FAILED), next_send(replaced)), LK_DO_LOSE);
 
-    Life forced = holding();
+    State forced = holding();
     EXPECT_EQ(forced.hear({LK_NOTICE_FORCED, 0, ticket - 1, 0}, 2 * ms), 0U);
     EXPECT_EQ(forced.hear({LK_NOTICE_FORCED, 0, ticket, 0}, 2 * ms), LK_DO_LOSE);
 }
 
-TEST(ClaimLife, LateGrantIsConfirmedBeforeItIsUsed)
+TEST(ClaimState, LateGrantIsConfirmedBeforeItIsUsed)
 {
-    Life life = asking(1000);
-    EXPECT_EQ(life.answer(reply(LK_DONE, ticket), 988 * ms), LK_DO_SEND | LK_DO_SUBSCRIBE);
-    EXPECT_EQ(life.request.opcode, LK_OP_RENEW);
-    EXPECT_FALSE(life.request.renew.holding);
-    EXPECT_EQ(life.hear(grant_of(ticket), 989 * ms), 0U);
-    EXPECT_EQ(life.answer(reply(LK_DONE, ticket), 990 * ms), LK_DO_GRANT);
+    State state = asking(1000);
+    EXPECT_EQ(state.answer(reply(LK_DONE, ticket), 988 * ms), LK_DO_SEND | LK_DO_SUBSCRIBE);
+    EXPECT_EQ(state.request.opcode, LK_OP_RENEW);
+    EXPECT_FALSE(state.request.renew.holding);
+    EXPECT_EQ(state.hear(grant_of(ticket), 989 * ms), 0U);
+    EXPECT_EQ(state.answer(reply(LK_DONE, ticket), 990 * ms), LK_DO_GRANT);
 
-    Life in_doubt = asking();
+    State in_doubt = asking();
     in_doubt.sure_until = 5 * ms;
     EXPECT_EQ(in_doubt.answer(reply(LK_DONE, ticket), 5 * ms) & LK_DO_GRANT, 0U);
 }
 
-TEST(ClaimLife, GrantMessageRunsOnThePlacesLeaseAndThenRaisesIt)
+TEST(ClaimState, GrantMessageRunsOnThePlacesLeaseAndThenRaisesIt)
 {
-    Life life = waiting();
-    EXPECT_EQ(life.hear(grant_of(ticket), 500 * ms), LK_DO_GRANT);
-    EXPECT_EQ(life.valid_until, 2968 * ms);
-    EXPECT_EQ(next_send(life), 520 * ms);
-    EXPECT_EQ(life.request.lease_ms, 30000);
-    EXPECT_TRUE(life.request.renew.holding);
+    State state = waiting();
+    EXPECT_EQ(state.hear(grant_of(ticket), 500 * ms), LK_DO_GRANT);
+    EXPECT_EQ(state.valid_until, 2968 * ms);
+    EXPECT_EQ(next_send(state), 520 * ms);
+    EXPECT_EQ(state.request.lease_ms, 30000);
+    EXPECT_TRUE(state.request.renew.holding);
 }
 
-TEST(ClaimLife, GrantMessageThatFailsAConditionOnlyPromptsAQuestion)
+TEST(ClaimState, GrantMessageThatFailsAConditionOnlyPromptsAQuestion)
 {
-    const auto only_asks = [](Life life, const lk_notice_t &notice, lk_time_t now) {
-        return life.hear(notice, now) == LK_DO_SEND && life.phase == LK_PHASE_WAITING &&
-               !life.request.renew.holding;
+    const auto only_asks = [](State state, const lk_notice_t &notice, lk_time_t now) {
+        return state.hear(notice, now) == LK_DO_SEND && state.phase == LK_PHASE_WAITING &&
+               !state.request.renew.holding;
     };
-    Life in_doubt = waiting();
+    State in_doubt = waiting();
     in_doubt.sure_until = 10 * ms;
-    Life lengthy = waiting();
+    State lengthy = waiting();
     lengthy.brief = false;
     EXPECT_TRUE(only_asks(lengthy, grant_of(ticket), 10 * ms));
     EXPECT_TRUE(only_asks(in_doubt, grant_of(ticket), 10 * ms));
@@ -137,99 +137,99 @@ TEST(ClaimLife, GrantMessageThatFailsAConditionOnlyPromptsAQuestion)
     EXPECT_EQ(waiting().hear(grant_of(ticket + 1), 10 * ms), 0U) << "another ticket";
 }
 
-TEST(ClaimLife, GrantMessageAheadOfTheAnswerCountsOnceThePlaceIsAcknowledged)
+TEST(ClaimState, GrantMessageAheadOfTheAnswerCountsOnceThePlaceIsAcknowledged)
 {
     for (uint64_t named : {ticket, ticket - 1}) {
-        Life life = asking();
-        EXPECT_EQ(life.hear(grant_of(named), ms), 0U);
-        EXPECT_EQ(life.answer(reply(LK_QUEUED, ticket), 2 * ms),
+        State state = asking();
+        EXPECT_EQ(state.hear(grant_of(named), ms), 0U);
+        EXPECT_EQ(state.answer(reply(LK_QUEUED, ticket), 2 * ms),
                   named == ticket ? LK_DO_GRANT : LK_DO_SUBSCRIBE);
     }
 }
 
-TEST(ClaimLife, WaiterAsksAgainWhenTheClaimAheadRunsOutOrItsPlaceIsDue)
+TEST(ClaimState, WaiterAsksAgainWhenTheClaimAheadRunsOutOrItsPlaceIsDue)
 {
-    Life life = asking();
-    life.answer(reply(LK_QUEUED, ticket, 200), ms);
-    EXPECT_EQ(next_send(life), 202 * ms);
-    life.answer(reply(LK_QUEUED, ticket), 203 * ms);
-    EXPECT_NEAR(next_send(life), 1194 * ms, 8 * ms);
-    EXPECT_EQ(life.request.place_ms, 3000);
+    State state = asking();
+    state.answer(reply(LK_QUEUED, ticket, 200), ms);
+    EXPECT_EQ(next_send(state), 202 * ms);
+    state.answer(reply(LK_QUEUED, ticket), 203 * ms);
+    EXPECT_NEAR(next_send(state), 1194 * ms, 8 * ms);
+    EXPECT_EQ(state.request.place_ms, 3000);
 }
 
-TEST(ClaimLife, LapsedPlaceQueuesAgainAndIgnoresItsOldTicket)
+TEST(ClaimState, LapsedPlaceQueuesAgainAndIgnoresItsOldTicket)
 {
-    Life life = waiting();
-    life.post(LK_ON_TICK, 9000 * ms);
-    EXPECT_EQ(life.answer(reply(LK_MISSING), 9001 * ms), LK_DO_SEND);
-    EXPECT_EQ(life.request.opcode, LK_OP_ACQUIRE);
-    EXPECT_EQ(life.hear(grant_of(ticket), 9002 * ms), 0U);
-    EXPECT_EQ(life.answer(reply(LK_QUEUED, 20), 9003 * ms), 0U);
-    EXPECT_EQ(life.hear(grant_of(ticket), 9004 * ms), 0U);
-    EXPECT_EQ(life.hear(grant_of(20), 9005 * ms), LK_DO_GRANT);
+    State state = waiting();
+    state.post(LK_ON_TICK, 9000 * ms);
+    EXPECT_EQ(state.answer(reply(LK_MISSING), 9001 * ms), LK_DO_SEND);
+    EXPECT_EQ(state.request.opcode, LK_OP_ACQUIRE);
+    EXPECT_EQ(state.hear(grant_of(ticket), 9002 * ms), 0U);
+    EXPECT_EQ(state.answer(reply(LK_QUEUED, 20), 9003 * ms), 0U);
+    EXPECT_EQ(state.hear(grant_of(ticket), 9004 * ms), 0U);
+    EXPECT_EQ(state.hear(grant_of(20), 9005 * ms), LK_DO_GRANT);
 }
 
-TEST(ClaimLife, FixedLeaseIsNeverRenewedAndRunsFromItsGrant)
+TEST(ClaimState, FixedLeaseIsNeverRenewedAndRunsFromItsGrant)
 {
-    Life life = waiting(500, 500);
-    EXPECT_EQ(life.request.place_ms, 500);
-    life.hear(grant_of(ticket), 100 * ms);
-    EXPECT_EQ(life.answer(reply(LK_DONE, ticket), 101 * ms), LK_DO_GRANT);
-    EXPECT_EQ(life.wake_at(), 593 * ms);
-    EXPECT_EQ(life.post(LK_ON_TICK, 593 * ms), LK_DO_LOSE);
+    State state = waiting(500, 500);
+    EXPECT_EQ(state.request.place_ms, 500);
+    state.hear(grant_of(ticket), 100 * ms);
+    EXPECT_EQ(state.answer(reply(LK_DONE, ticket), 101 * ms), LK_DO_GRANT);
+    EXPECT_EQ(state.wake_at(), 593 * ms);
+    EXPECT_EQ(state.post(LK_ON_TICK, 593 * ms), LK_DO_LOSE);
 }
 
-TEST(ClaimLife, LimitedLeaseIsRenewedUpToItsLimitAndNoFurther)
+TEST(ClaimState, LimitedLeaseIsRenewedUpToItsLimitAndNoFurther)
 {
-    Life life = holding(1000, 5000);
+    State state = holding(1000, 5000);
     lk_time_t deadline = 0;
-    while (life.wake_at() < life.valid_until) {
-        const lk_time_t now = next_send(life);
-        deadline = now + life.request.lease_ms * ms;
-        life.answer(reply(LK_DONE, ticket), now + ms);
+    while (state.wake_at() < state.valid_until) {
+        const lk_time_t now = next_send(state);
+        deadline = now + state.request.lease_ms * ms;
+        state.answer(reply(LK_DONE, ticket), now + ms);
     }
-    EXPECT_EQ(life.valid_until, 4948 * ms);
-    EXPECT_GT(deadline, life.valid_until);
+    EXPECT_EQ(state.valid_until, 4948 * ms);
+    EXPECT_GT(deadline, state.valid_until);
     EXPECT_LE(deadline, 5000 * ms);
 }
 
-TEST(ClaimLife, GivingUpWithAnAcquireInFlightUndoesWhateverItDid)
+TEST(ClaimState, GivingUpWithAnAcquireInFlightUndoesWhateverItDid)
 {
     for (auto outcome : {LK_DONE, LK_QUEUED, LK_FAILED}) {
-        Life life = asking();
-        EXPECT_EQ(life.post(LK_ON_LEAVE, ms), 0U);
-        EXPECT_EQ(life.hear(grant_of(ticket), ms), 0U);
-        EXPECT_EQ(life.answer(reply(outcome, ticket), 2 * ms), LK_DO_SEND);
-        EXPECT_EQ(life.request.opcode, LK_OP_RELEASE);
-        EXPECT_EQ(life.request.release.knows_ticket, outcome != LK_FAILED);
-        life.answer(reply(LK_DONE), 3 * ms);
-        EXPECT_EQ(life.phase, LK_PHASE_GONE);
+        State state = asking();
+        EXPECT_EQ(state.post(LK_ON_LEAVE, ms), 0U);
+        EXPECT_EQ(state.hear(grant_of(ticket), ms), 0U);
+        EXPECT_EQ(state.answer(reply(outcome, ticket), 2 * ms), LK_DO_SEND);
+        EXPECT_EQ(state.request.opcode, LK_OP_RELEASE);
+        EXPECT_EQ(state.request.release.knows_ticket, outcome != LK_FAILED);
+        state.answer(reply(LK_DONE), 3 * ms);
+        EXPECT_EQ(state.phase, LK_PHASE_GONE);
     }
-    Life refused = asking();
+    State refused = asking();
     refused.post(LK_ON_LEAVE, ms);
     EXPECT_EQ(refused.answer(reply(LK_BUSY), 2 * ms), 0U);
     EXPECT_EQ(refused.phase, LK_PHASE_GONE);
 }
 
-TEST(ClaimLife, UncertainAcquireIsResentAsSuchButARefusalIsFinal)
+TEST(ClaimState, UncertainAcquireIsResentAsSuchButARefusalIsFinal)
 {
-    Life life = asking();
-    EXPECT_FALSE(life.request.repeats);
-    EXPECT_EQ(life.answer(reply(LK_FAILED), ms), 0U);
-    const lk_time_t now = next_send(life);
-    EXPECT_TRUE(life.request.repeats);
-    life.failure = LK_DENIED;
-    EXPECT_EQ(life.answer(reply(LK_FAILED), now), LK_DO_FAIL);
+    State state = asking();
+    EXPECT_FALSE(state.request.repeats);
+    EXPECT_EQ(state.answer(reply(LK_FAILED), ms), 0U);
+    const lk_time_t now = next_send(state);
+    EXPECT_TRUE(state.request.repeats);
+    state.failure = LK_DENIED;
+    EXPECT_EQ(state.answer(reply(LK_FAILED), now), LK_DO_FAIL);
 }
 
-TEST(ClaimLife, ReleaseIsRetriedForOneLease)
+TEST(ClaimState, ReleaseIsRetriedForOneLease)
 {
-    Life life = holding(1000);
+    State state = holding(1000);
     lk_time_t now = 10 * ms;
-    life.post(LK_ON_LEAVE, now);
-    while (life.answer(reply(LK_FAILED), now) == 0 && life.phase == LK_PHASE_LEAVING)
-        now = next_send(life);
-    EXPECT_EQ(life.phase, LK_PHASE_GONE);
+    state.post(LK_ON_LEAVE, now);
+    while (state.answer(reply(LK_FAILED), now) == 0 && state.phase == LK_PHASE_LEAVING)
+        now = next_send(state);
+    EXPECT_EQ(state.phase, LK_PHASE_GONE);
     EXPECT_GE(now, 1010 * ms);
     EXPECT_LE(now, 1110 * ms);
 }

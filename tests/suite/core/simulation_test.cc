@@ -1,248 +1,307 @@
-// Several lives share a fake store over a network that delays, drops and repeats, while their
-// processes freeze and the store's clock runs fast. The promises are checked at every step.
-#include "api/api.h"
-#include "core/fake_store.h"
+// Threads of several clients take locks of every kind at random, while the promises are checked.
+// --gtest_random_seed=N gives other runs.
+#include "core/world.h"
 
-#include <map>
-#include <random>
+#include <utility>
 
+using namespace api;
 using namespace core;
 
 namespace
 {
 
-constexpr lk_time_t op_timeout = 1000 * ms;
+constexpr size_t client_count = 3;
+constexpr unsigned pool_size = 2;
 
 struct Tally {
     int grants = 0;
-    int grants_by_message = 0;
+    int passes = 0;
+    int multis = 0;
+    int timeouts = 0;
+    int cancelled = 0;
+    int outages = 0;
+    int doubts = 0;
     int losses = 0;
-    int undone = 0;
 };
 
-class Simulation
+enum Kind {
+    MUTEX,
+    OTHER_MUTEX, // a quorum has only these two
+    FAIR,
+    READ,
+    WRITE,
+    PERMIT,
+    KIND_COUNT
+};
+
+lk_lock_t *new_handle(lk_client_t *client, Kind kind)
+{
+    switch (kind) {
+    case MUTEX:
+        return lk_mutex_new(client, "mutex");
+    case OTHER_MUTEX:
+        return lk_mutex_new(client, "other");
+    case FAIR:
+        return lk_fair_new(client, "fair");
+    case READ:
+        return lk_read_new(client, "book");
+    case WRITE:
+        return lk_write_new(client, "book");
+    default:
+        return lk_semaphore_new(client, "pool", pool_size);
+    }
+}
+
+bool conflict(Kind a, Kind b)
+{
+    return a == b ? a != READ && a != PERMIT : std::min(a, b) == READ && std::max(a, b) == WRITE;
+}
+
+class Run
 {
 public:
-    Simulation(unsigned seed, Tally &tally) : random_(seed), tally_(tally)
+    Run(unsigned seed, bool quorum, bool faulty, Tally &tally)
+        : world_(seed), quorum_(quorum), faulty_(faulty), tally_(tally)
     {
-    }
+        const std::string settings = "watchdog_ms=5000";
+        for (size_t i = 0; i < client_count; i++)
+            clients_.emplace_back(quorum ? World::quorum_url(settings) : World::url(settings));
+        for (size_t i = 0; i < 3 * client_count; i++) {
+            world_.spawn([this, client = i % client_count] {
+                for (int round = 0; round < 25; round++)
+                    take_and_release(client);
+            });
+        }
+        world_.lossy = faulty;
+        cause_trouble();
+        world_.join_all();
 
-    void run()
-    {
-        for (Process &process : processes_)
-            begin(process);
-        run_until(60 * LK_SECOND);
-
-        // Once the faults end, so does every wait.
-        calm_ = true;
-        run_until(LK_NEVER);
-        for (const Process &process : processes_)
-            EXPECT_EQ(process.life.phase, LK_PHASE_GONE);
+        world_.lossy = world_.down = false;
+        world_.sleep(faulty ? 30 * LK_SECOND : 100 * LK_MILLISECOND);
+        for (const char *name : {"mutex", "other", "fair", "book", "pool"})
+            EXPECT_EQ(world_.queue(name), "") << name << " has leaked";
+        world_.sleep(2 * LK_SECOND);
+        const int64_t operations = world_.operations;
+        world_.sleep(60 * LK_SECOND);
+        EXPECT_EQ(world_.operations, operations) << "an idle client has sent something";
     }
 
 private:
-    struct Process {
-        Life life{0};
-        uint64_t id = 0;
-        uint64_t op = 0; // the one in flight
-        uint64_t timer = 0;
-        bool writes = false;
-        bool was_granted = false;
-        lk_time_t frozen_until = 0;
+    // One acquire and what becomes of it.
+    struct Attempt {
+        Run *run;
+        std::vector<Kind> kinds;
+        bool done = false;
+        lk_status_t status = LK_OK;
+        lk_hold_t *object = nullptr;
+        bool in_doubt = false;
+        bool lost = false;
+        bool released = false;
     };
-    using Action = std::function<void()>;
+    struct Held {
+        Kind kind;
+        const lk_hold_t *hold;
+        bool succeeded = false; // by a conflicting hold
+    };
 
-    bool chance(unsigned percent)
+    void cause_trouble()
     {
-        return random_() % 100 < percent;
-    }
-    bool fault(unsigned percent)
-    {
-        return !calm_ && chance(percent);
-    }
-    lk_time_t up_to(int64_t limit_ms)
-    {
-        return static_cast<lk_time_t>(random_() % (limit_ms * 1000)) * LK_MICROSECOND;
-    }
-    // Just under the 1% that a holder allows for.
-    int64_t store_clock_ms() const
-    {
-        return (now_ + now_ / 101) / ms;
+        if (!world_.lossy)
+            return;
+        world_.down = !world_.down && world_.chance(40);
+        if (world_.chance(15))
+            world_.restart(quorum_ ? pick(world_.servers.size()) : 0);
+        if (world_.chance(15))
+            world_.freeze(pick(client_count), world_.up_to(7000));
+        world_.after(world_.up_to(5000), [this] { cause_trouble(); });
     }
 
-    void run_until(lk_time_t end)
+    size_t pick(size_t count)
     {
-        while (!agenda_.empty() && agenda_.begin()->first < end && !testing::Test::HasFailure()) {
-            const auto next = agenda_.extract(agenda_.begin());
-            now_ = next.key();
-            ASSERT_LT(now_, 600 * LK_SECOND) << "it does not come to rest";
-            check_exclusion();
-            next.mapped()();
-            check_exclusion();
+        return static_cast<size_t>(world_.up_to(1000) / LK_MICROSECOND) % count;
+    }
+
+    lk_options_t random_options(Attempt &attempt)
+    {
+        lk_options_t options = waiting(world_.chance(60) ? LK_FOREVER : pick(3) * pick(1000));
+        options.lease_ms = world_.chance(10) ? 4000 : 0;
+        options.watchdog_ms = world_.chance(10) ? 600 : 0;
+        options.user_data = &attempt;
+        if (world_.chance(30))
+            return options;
+        options.on_lost = [](const lk_hold_t *hold, void *data) {
+            auto &self = *static_cast<Attempt *>(data);
+            EXPECT_STATUS(lk_hold_check(hold), LK_LOST);
+            EXPECT_FALSE(self.lost || self.released);
+            self.lost = true;
+        };
+        options.on_doubt = [](const lk_hold_t *, bool in_doubt, void *data) {
+            auto &self = *static_cast<Attempt *>(data);
+            EXPECT_FALSE(self.lost || self.released);
+            EXPECT_NE(self.in_doubt, in_doubt);
+            self.in_doubt = in_doubt;
+            self.run->tally_.doubts += in_doubt;
+        };
+        return options;
+    }
+
+    // For the thread, or else as an object, with or without blocking.
+    void acquire(lk_lock_t *lock, const lk_options_t &options, Attempt &attempt)
+    {
+        const auto done = [](lk_status_t status, lk_hold_t *hold, void *data) {
+            auto &self = *static_cast<Attempt *>(data);
+            EXPECT_FALSE(std::exchange(self.done, true));
+            self.status = status;
+            self.object = hold;
+            if (hold != nullptr)
+                self.run->on_grant(self, hold);
+        };
+        if (world_.chance(25)) {
+            ASSERT_OK(lk_acquire_async(lock, &options, done));
+            world_.await([&] { return attempt.done; });
+        } else if (world_.chance(30)) {
+            lk_hold_t *hold = nullptr;
+            const lk_status_t status = lk_acquire(lock, &options, &hold);
+            done(status, hold, &attempt);
+        } else if ((attempt.status = lk_lock_with(lock, &options)) == LK_OK) {
+            on_grant(attempt, lk_current_hold(lock));
         }
     }
 
-    void transmit(const Action &arrive)
+    void on_grant(const Attempt &attempt, const lk_hold_t *whole)
     {
-        for (int copies = fault(6) ? 0 : 1 + fault(6); copies > 0; copies--)
-            agenda_.emplace(now_ + (fault(8) ? up_to(4000) : up_to(5)), arrive);
-    }
-
-    // Runs in the process once it is awake, unless it has gone on to another claim.
-    void in_process(Process &process, uint64_t id, lk_time_t due, const Action &action)
-    {
-        agenda_.emplace(std::max(due, now_), [this, &process, id, action] {
-            if (fault(1))
-                process.frozen_until = now_ + up_to(5000);
-            if (now_ < process.frozen_until)
-                in_process(process, id, process.frozen_until, action);
-            else if (process.id == id && process.life.phase != LK_PHASE_GONE)
-                action();
-        });
-    }
-
-    void begin(Process &process)
-    {
-        const int64_t lease_ms = chance(50) ? 300 : 4000;
-        const int64_t limit_ms = chance(70) ? 0 : lease_ms * (chance(50) ? 1 : 3);
-        process.life = Life(lease_ms, limit_ms);
-        process.id = ++last_id_;
-        process.writes = chance(60);
-        process.was_granted = false;
-        act(process, process.life.post(LK_ON_TICK, now_));
-        if (chance(30))
-            leave_after(process, chance(50) ? up_to(5) : up_to(3000));
-    }
-
-    void leave_after(Process &process, lk_time_t delay)
-    {
-        in_process(process, process.id, now_ + delay, [this, &process] {
-            const unsigned actions = process.life.post(LK_ON_LEAVE, now_);
-            tally_.undone += process.life.phase == LK_PHASE_UNDOING;
-            act(process, actions);
-        });
-    }
-
-    // The store completes an operation once, with its first answer or with a failure.
-    void complete(Process &process, uint64_t id, uint64_t op, lk_time_t due, lk_answer_t answer)
-    {
-        in_process(process, id, due, [this, &process, op, answer] {
-            if (process.op != op)
-                return;
-            process.op = 0;
-            act(process, process.life.answer(answer, now_));
-        });
-    }
-
-    void publish(const lk_notice_t &notice)
-    {
-        transmit([this, notice] {
-            for (Process &process : processes_)
-                if (process.id == notice.serial && process.life.subscribed)
-                    in_process(process, process.id, now_, [this, &process, notice] {
-                        const unsigned actions = process.life.hear(notice, now_);
-                        tally_.grants_by_message += (actions & LK_DO_GRANT) != 0;
-                        act(process, actions);
-                    });
-        });
-    }
-
-    void send(Process &process)
-    {
-        ASSERT_EQ(process.op, 0U) << "two operations in flight";
-        process.op = ++last_id_;
-        transmit([this, &process, sender = process] {
-            const lk_answer_t answer =
-                store_.serve(sender.id, sender.writes, sender.life.request, store_clock_ms());
-            transmit([this, &process, id = sender.id, op = sender.op, answer] {
-                complete(process, id, op, now_, answer);
-            });
-            for (const lk_notice_t &notice : store_.take_notices())
-                publish(notice);
-        });
-        complete(process, process.id, process.op, now_ + op_timeout, reply(LK_FAILED));
-    }
-
-    void act(Process &process, unsigned actions)
-    {
-        if ((actions & LK_DO_DROP_OP) != 0)
-            process.op = 0;
-        if ((actions & LK_DO_SEND) != 0)
-            send(process);
-        if ((actions & LK_DO_GRANT) != 0)
-            on_grant(process);
-        tally_.losses += (actions & LK_DO_LOSE) != 0;
-        EXPECT_EQ(actions & LK_DO_FAIL, 0U);
-
-        const uint64_t timer = ++process.timer;
-        if (process.life.phase == LK_PHASE_GONE && !calm_)
-            agenda_.emplace(now_ + up_to(50), [this, &process] { begin(process); });
-        else if (process.life.wake_at() != LK_NEVER)
-            in_process(process, process.id, process.life.wake_at(), [this, &process, timer] {
-                if (process.timer == timer)
-                    act(process, process.life.post(LK_ON_TICK, now_));
-            });
-    }
-
-    void on_grant(Process &process)
-    {
-        const uint64_t ticket = process.life.ticket;
-        EXPECT_FALSE(process.was_granted) << "granted twice";
-        EXPECT_TRUE(process.life.holds(now_)) << "granted a hold that has lapsed";
-        EXPECT_GT(ticket, process.writes ? last_token_ : last_writers_token_);
-        last_token_ = std::max(last_token_, ticket);
-        if (process.writes)
-            last_writers_token_ = ticket;
-        process.was_granted = true;
+        EXPECT_OK(lk_hold_check(whole));
+        for (size_t i = 0; i < attempt.kinds.size(); i++) {
+            const Kind kind = attempt.kinds[i];
+            const lk_hold_t *hold = lk_hold_member(whole, i);
+            const uint64_t token = lk_hold_token(hold);
+            unsigned permits = 1;
+            for (Held &other : held_) {
+                other.succeeded |= conflict(kind, other.kind);
+                permits += other.kind == PERMIT && lk_hold_check(other.hold) == LK_OK;
+            }
+            EXPECT_TRUE(kind != PERMIT || permits <= pool_size);
+            for (int other = 0; other < KIND_COUNT; other++)
+                EXPECT_TRUE(!conflict(kind, Kind(other)) || token > last_tokens_[other]);
+            last_tokens_[kind] = std::max(last_tokens_[kind], token);
+            held_.push_back({kind, hold});
+            tally_.passes += token % 1024 != 0;
+        }
+        check_exclusion();
         tally_.grants++;
-        leave_after(process, chance(80) ? up_to(40) : up_to(3000));
+        tally_.multis += attempt.kinds.size() > 1;
     }
 
     void check_exclusion() const
     {
-        int holders = 0;
-        bool writing = false;
-        for (const Process &process : processes_) {
-            if (!process.life.holds(now_))
-                continue;
-            holders++;
-            writing |= process.writes;
-            const auto backs_it = [&](const FakeStore::Claim &claim) {
-                return claim.ticket == process.life.ticket && claim.granted &&
-                       claim.deadline_ms > store_clock_ms();
-            };
-            ASSERT_TRUE(std::any_of(store_.claims.begin(), store_.claims.end(), backs_it))
-                << "the holder did not know first, at " << now_;
-        }
-        ASSERT_TRUE(holders <= 1 || !writing) << "two holders, at " << now_;
+        for (const Held &held : held_)
+            EXPECT_FALSE(held.succeeded && lk_hold_check(held.hold) == LK_OK)
+                << "two holders, at " << world_.now();
     }
 
-    std::mt19937 random_;
+    void work_under(const lk_hold_t *hold, const Attempt &attempt)
+    {
+        world_.sleep(world_.chance(faulty_ ? 70 : 85) ? world_.up_to(1)
+                                                      : world_.up_to(faulty_ ? 6000 : 300));
+        const lk_status_t status = lk_hold_await(hold, LK_FOREVER);
+        EXPECT_TRUE(status == LK_OK || (faulty_ && status == LK_LOST)) << lk_last_error();
+        tally_.losses += status == LK_LOST;
+        check_exclusion();
+        for (size_t i = 0; i < attempt.kinds.size(); i++)
+            held_.remove_if([&](const Held &held) { return held.hold == lk_hold_member(hold, i); });
+    }
+
+    void take_and_release(size_t client)
+    {
+        // Callbacks that come too late must find it, to be noticed.
+        Attempt &attempt = attempts_.emplace_back(Attempt{this, {}});
+        const size_t kind_count = quorum_ ? FAIR : KIND_COUNT;
+        attempt.kinds = {world_.chance(40) ? MUTEX : Kind(pick(kind_count))};
+        const Kind second = Kind(pick(kind_count));
+        if (world_.chance(25) && second != attempt.kinds[0] && !conflict(second, attempt.kinds[0]))
+            attempt.kinds.push_back(second);
+        const Lock one(new_handle(clients_[client], attempt.kinds[0]));
+        const Lock two(
+            new_handle(clients_[world_.chance(70) ? client : pick(client_count)], second));
+        lk_lock_t *const members[] = {one, two};
+        const Lock multi(lk_multi_new(members, 2));
+        lk_lock_t *const lock = attempt.kinds.size() > 1 ? multi : one;
+
+        lk_options_t options = random_options(attempt);
+        if (world_.chance(10)) {
+            options.cancel = cancels_.emplace_back();
+            world_.after(world_.up_to(20), [cancel = options.cancel] { lk_cancel(cancel); });
+        }
+        const lk_time_t began_at = world_.now();
+        acquire(lock, options, attempt);
+        check_result(attempt.status, options, (world_.now() - began_at) / LK_MILLISECOND);
+        if (attempt.status != LK_OK)
+            return;
+        work_under(attempt.object != nullptr ? attempt.object : lk_current_hold(lock), attempt);
+        const lk_status_t status =
+            attempt.object != nullptr ? lk_release(attempt.object) : lk_unlock(lock);
+        attempt.released = true;
+        EXPECT_TRUE(status == LK_OK || faulty_) << lk_last_error();
+        if (world_.chance(30))
+            world_.sleep(world_.up_to(faulty_ ? 1000 : 10));
+    }
+
+    void check_result(lk_status_t status, const lk_options_t &options, int64_t waited_ms)
+    {
+        tally_.timeouts += status == LK_TIMEOUT;
+        tally_.cancelled += status == LK_CANCELLED;
+        tally_.outages += status == LK_UNAVAILABLE;
+        if (status == LK_TIMEOUT || status == LK_UNAVAILABLE)
+            EXPECT_GE(waited_ms, options.wait_ms) << lk_last_error();
+        else
+            EXPECT_TRUE(status == LK_OK || (status == LK_CANCELLED && options.cancel != nullptr))
+                << lk_last_error();
+        if (!faulty_) {
+            EXPECT_NE(status, LK_UNAVAILABLE) << lk_last_error();
+            EXPECT_LE(waited_ms - 10, std::max(options.wait_ms, default_timeout_ms));
+        }
+    }
+
+    World world_;
+    const bool quorum_;
+    const bool faulty_;
     Tally &tally_;
-    FakeStore store_;
-    Process processes_[5];
-    std::multimap<lk_time_t, Action> agenda_;
-    lk_time_t now_ = 0;
-    bool calm_ = false;
-    uint64_t last_id_ = 0;
-    uint64_t last_token_ = 0;
-    uint64_t last_writers_token_ = 0;
+    std::deque<Attempt> attempts_;
+    std::deque<Cancel> cancels_;
+    std::deque<Client> clients_;
+    std::list<Held> held_;
+    uint64_t last_tokens_[KIND_COUNT] = {};
 };
 
-// --gtest_random_seed=N gives other runs.
-TEST(ClaimLife, SharedStoreKeepsExclusionAndTokenOrderUnderFaults)
-{
-    constexpr int runs = 100 / api::slowdown;
-    Tally tally;
-    for (int run = 0; run < runs && !HasFailure(); run++) {
-        const unsigned seed = GTEST_FLAG_GET(random_seed) * runs + run;
-        SCOPED_TRACE(seed);
-        Simulation(seed, tally).run();
+constexpr int runs = slowdown > 1 ? 6 : 10;
+
+struct Simulated : testing::TestWithParam<const char *> {
+    static Tally simulate(bool faulty)
+    {
+        Tally tally;
+        for (int run = 0; run < runs && !HasFailure(); run++) {
+            const unsigned seed = GTEST_FLAG_GET(random_seed) * runs + run;
+            SCOPED_TRACE(seed);
+            ::Run(seed, GetParam() == std::string("quorum"), faulty, tally);
+        }
+        EXPECT_GT(tally.grants, 80 * runs);
+        for (int count : {tally.passes, tally.multis, tally.timeouts, tally.cancelled})
+            EXPECT_GT(count, runs);
+        return tally;
     }
-    EXPECT_GT(tally.grants, 30 * runs);
-    EXPECT_GT(tally.grants_by_message, 5 * runs);
-    EXPECT_GT(tally.losses, runs);
-    EXPECT_GT(tally.undone, runs);
+};
+FOR_EACH(Simulated, "server", "quorum");
+
+TEST_P(Simulated, WithoutFaultsNothingIsLostLateOrLeaked)
+{
+    EXPECT_EQ(simulate(false).doubts, 0);
+}
+
+TEST_P(Simulated, ExclusionAndTokenOrderSurviveLossesFreezesAndRestarts)
+{
+    const Tally tally = simulate(true);
+    for (int count : {tally.outages, tally.doubts, tally.losses})
+        EXPECT_GT(count, 0);
 }
 
 } // namespace

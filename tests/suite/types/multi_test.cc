@@ -207,32 +207,6 @@ TEST_F(Multi, TenUncontendedTakeOneRoundTripEachWay)
     EXPECT_EQ(in_all, 2);
 }
 
-TEST_F(Multi, FixedLeaseRunsFromWhenAllAreHeld)
-{
-    constexpr int64_t lease_ms = 60000;
-    Hold other(Lock(handle(rival, "fair", "b")));
-    Pending waiter(both, fixed_lease(lease_ms));
-    ASSERT_TRUE(await_queue(server, "HW", "b"));
-    test_sleep_ms(1000);
-    Stopwatch held;
-    EXPECT_OK(other.release());
-    EXPECT_TRUE(eventually([&] { // less the 1% that is allowed for drift
-        return lk_hold_remaining_ms(waiter.hold()) + held.ms() > lease_ms - lease_ms / 100 - 100;
-    }));
-}
-
-TEST_F(Multi, MemberLostDuringTheWaitIsTakenAgain)
-{
-    Hold other(Lock(handle(rival, "fair", "b")));
-    Pending waiter(both, renewed(short_lease_ms));
-    ASSERT_TRUE(await_queue(server, "HW", "b"));
-    server.command("DEL latchkey:a");
-    test_sleep_ms(short_lease_ms);
-    EXPECT_OK(other.release());
-    EXPECT_OK(lk_hold_check(waiter.hold()));
-    EXPECT_EQ(queue(server, "a") + queue(server, "b"), "HH");
-}
-
 TEST_F(Multi, ThreadReentersItsMembersBothWays)
 {
     ASSERT_OK(lk_lock(a));

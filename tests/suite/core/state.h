@@ -1,6 +1,6 @@
-// A claim's life on a virtual clock, stepped as core/claim/claim.c steps it.
-#ifndef TEST_CORE_DRIVER_H
-#define TEST_CORE_DRIVER_H
+// A claim's state on a virtual clock, stepped as core/claim/claim.c steps it.
+#ifndef TEST_CORE_STATE_H
+#define TEST_CORE_STATE_H
 
 #include <glib.h>
 #include <gtest/gtest.h>
@@ -14,8 +14,8 @@ namespace core
 
 constexpr lk_time_t ms = LK_MILLISECOND;
 
-struct Life : lk_claim_state_t {
-    explicit Life(int64_t lease, int64_t limit = 0) : lk_claim_state_t{}
+struct State : lk_claim_state_t {
+    explicit State(int64_t lease, int64_t limit = 0) : lk_claim_state_t{}
     {
         lease_ms = lease;
         limit_ms = limit;
@@ -66,11 +66,6 @@ struct Life : lk_claim_state_t {
     lk_time_t wake_at() const
     {
         return lk_claim_state_wake_at(this, capabilities);
-    }
-    // What lk_hold_check() would say, with no step taken.
-    bool holds(lk_time_t now) const
-    {
-        return phase == LK_PHASE_HELD && now < valid_until;
     }
 
     unsigned capabilities = LK_CAN_QUEUE | LK_CAN_WAKE;
