@@ -82,23 +82,23 @@ typedef struct lk_server_info {
     bool survives_restart;   /* this client's holds do, given its format and `restart_grace_ms` */
     bool waits_for_replicas; /* false with `replica_acks=0` */
 
+    bool grace_differs;     /* another client there has lately had another `restart_grace_ms` */
+    int64_t other_grace_ms; /* if so, that setting */
+
     /* What `info` says. Without it these are 0 or "". */
     const char *software; /* "Redis" or "Valkey" */
     const char *version;
-    bool too_old;
-    const char *eviction_policy;
-    lk_evictable_t evictable;
-    bool evicts_locks;    /* in this client's format, under the present memory limit */
-    int64_t memory_limit; /* in bytes; 0 if there is none */
-    int64_t memory_used;
-    bool append_only;
-    bool save_failed;       /* so it refuses writes */
     const char *replica_of; /* "host:port", or "" for a primary */
     unsigned replicas;
     unsigned replicas_online;
-
-    bool grace_differs;     /* another client there has lately had another `restart_grace_ms` */
-    int64_t other_grace_ms; /* if so, that setting */
+    int64_t memory_limit; /* in bytes; 0 if there is none */
+    int64_t memory_used;
+    const char *eviction_policy;
+    lk_evictable_t evictable;
+    bool evicts_locks; /* in this client's format, under the present memory limit */
+    bool too_old;
+    bool append_only;
+    bool save_failed; /* so it refuses writes */
 } lk_server_info_t;
 
 typedef void (*lk_server_cb)(const lk_server_info_t *server, void *user_data);

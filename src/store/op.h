@@ -30,8 +30,8 @@ typedef enum __attribute__((packed)) lk_opcode {
     LK_OP_PING = 16  /* from a store to itself only */
 } lk_opcode_t;
 
-/* Evidence that one server has not restarted or been deposed: it lasts as long as one life of that
- * server. A store keeps it fresh for as long as anyone else holds a reference. */
+/* Evidence that one server has not restarted or been deposed: it lasts as long as its stamp. A
+ * store keeps it fresh for as long as anyone else holds a reference. */
 typedef struct lk_contact {
     size_t references;
     lk_time_t sure_until;   /* holds that rest on it are in doubt from then on */

@@ -111,7 +111,7 @@ static void check_persistence(exam_t *exam)
              "the last write to disk failed");
     else if (exam->server->survives_restart)
         find(exam, "persistence", FINE, "",
-             "append-only file %s; after a restart, holders put their claims back", log);
+             "append-only file %s; after a restart, holders restore their claims", log);
     else
         find(exam, "persistence", WARNING,
              "A restart that forgets a lock gives it a second holder. Use format=native with\n"
@@ -130,7 +130,7 @@ static void check_replicas(exam_t *exam)
     const unsigned online = exam->server->replicas_online;
     if (online < count)
         find(exam, "replicas", WARNING,
-             "Grants may stall, since they wait for replicas. Check the replicas' logs.",
+             "Writes that no holder can restore wait for replicas. Check the replicas' logs.",
              "only %u of %u are online", online, count);
     else if (count > 0 && !exam->server->waits_for_replicas)
         find(exam, "replicas", WARNING,
@@ -188,8 +188,8 @@ static void check_times(exam_t *exam)
     const int64_t apart_us = llabs(server->clock_offset_us);
     const bool skewed = apart_us > SKEWED_US + server->round_trip_us / 2;
     find(exam, "clock", skewed ? WARNING : FINE,
-         skewed ? "A steady offset is harmless, but a step forward, or a failover to a clock\n"
-                  "that is ahead, ends leases early. Run NTP on all servers, and let it slew."
+         skewed ? "Servers' clocks have to be within 1 s of each other, and a step pauses grants.\n"
+                  "Run NTP on all servers, and let it slew."
                 : "",
          "%s %s this host's", cli_duration(apart_us / 1000).text,
          apart_us < 1000               ? "from"

@@ -22,7 +22,7 @@ typedef struct lk_format {
     const char *default_prefix;
     unsigned capabilities;
     unsigned token_shift;
-    bool survives_restart; /* has the grace, and puts claims back */
+    bool survives_restart; /* has the grace, and restores claims */
     bool needs_ttl;        /* so its keys cannot be kept from a volatile-* policy */
 
     int64_t shared_lease_ms; /* see lk_store_t */
@@ -34,7 +34,7 @@ typedef struct lk_format {
      * channel carries notices, and serves all of a server's or a slot's locks. */
     void (*wake_prefix)(const lk_locus_t *locus, GString *out);
 
-    /* Optional. Appends the name of a channel of the lock's own, to be watched instead. Its
+    /* Optional. Appends the name of a channel of the lock's own, to subscribe to instead. Its
      * messages only prompt, and outside a cluster it is not of the sharded kind. */
     void (*lock_channel)(const lk_locus_t *locus, GString *out);
 

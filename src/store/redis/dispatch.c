@@ -1,6 +1,7 @@
 #include "store/redis/dispatch.h"
 
 #include "base/backoff.h"
+#include "store/redis/wire.h"
 
 #include <string.h>
 
@@ -222,7 +223,7 @@ lk_redis_op_t *lk_dispatch_pack(lk_dispatch_t *dispatch, const lk_op_t *op, lk_a
 {
     lk_redis_context_t *context = dispatch->context;
     const lk_locus_t locus = lk_context_locate(context, &op->subject);
-    lk_redis_op_t *packed = lk_redis_op_new(op, context->format, &locus, context->packed);
+    lk_redis_op_t *packed = lk_wire_pack(op, context->format, &locus, context->packed);
     packed->pending = (lk_pending_t){.done = done, .owner = owner};
     packed->dispatch = dispatch;
     packed->write = write_of(context, op);

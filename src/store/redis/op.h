@@ -56,9 +56,6 @@ typedef struct lk_redis_op {
     char data[];
 } lk_redis_op_t;
 
-/* `locus` is that of the operation's subject. `scratch` is overwritten. */
-lk_redis_op_t *lk_redis_op_new(const lk_op_t *op, const lk_format_t *format,
-                               const lk_locus_t *locus, GString *scratch);
 void lk_redis_op_free(lk_redis_op_t *op);
 
 /* Whether it may need more of the server's memory. */

@@ -196,7 +196,8 @@ static operands_t operands_of(const lk_op_t *op)
     return (operands_t){0};
 }
 
-unsigned lk_wire_put_operands(GString *out, const lk_op_t *op, const char *prefix)
+/* What is an operation's own: its ticket, body and arguments. Returns its flags. */
+static unsigned put_operands(GString *out, const lk_op_t *op, const char *prefix)
 {
     const operands_t operands = operands_of(op);
     const lk_claimant_t *claimant = &op->claimant;
@@ -215,6 +216,49 @@ unsigned lk_wire_put_operands(GString *out, const lk_op_t *op, const char *prefi
     put_arguments(out, op, prefix);
     end_text(out, start);
     return operands.flags | flag_if(op->repeats, LK_FLAG_RESENT);
+}
+
+static bool writes(const lk_op_t *op)
+{
+    return lk_opcode_grows(op->opcode) || op->opcode == LK_OP_RENEW ||
+           op->opcode == LK_OP_TRANSFER || (op->opcode == LK_OP_COUNT && op->count.round != 0) ||
+           (op->opcode == LK_OP_PING && *op->ping.scratch_key != '\0');
+}
+
+lk_redis_op_t *lk_wire_pack(const lk_op_t *op, const lk_format_t *format, const lk_locus_t *locus,
+                            GString *scratch)
+{
+    const bool guards = op->opcode == LK_OP_GUARD;
+    g_string_truncate(scratch, 0);
+    if (guards)
+        g_string_append_len(scratch, op->guard.argv[1],
+                            op->guard.lengths != NULL ? (gssize)op->guard.lengths[1] : -1);
+    else if (format->second_key != NULL)
+        format->second_key(locus, op, scratch);
+    const size_t second_key_length = scratch->len;
+    const unsigned flags = put_operands(scratch, op, locus->store->prefix);
+
+    lk_redis_op_t *packed = g_malloc(sizeof *packed + locus->key_length + scratch->len);
+    *packed = (lk_redis_op_t){
+        .deadline = op->deadline,
+        .type = op->subject.type,
+        .shard = op->shard,
+        .lease_ms = op->lease_ms,
+        .place_ms = op->place_ms,
+        .stamp = op->stamp,
+        .doubt_at = op->doubt_at,
+        .opcode = op->opcode,
+        .flags = (uint8_t)flags,
+        .patient = op->patient,
+        .routine = op->routine,
+        .key_count = (uint8_t)((locus->key_length > 0) + (guards || second_key_length > 0)),
+        .writes = writes(op),
+        .key_length = (uint32_t)locus->key_length,
+        .second_key_length = (uint32_t)second_key_length,
+        .operands_length = (uint32_t)(scratch->len - second_key_length),
+    };
+    memcpy(mempcpy(packed->data, locus->key, locus->key_length), scratch->str, scratch->len);
+    return packed;
 }
 
 void lk_wire_put_header(GString *out, const lk_fcall_header_t *header)

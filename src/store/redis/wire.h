@@ -35,8 +35,9 @@ typedef struct lk_fcall_header {
 
 void lk_wire_put_header(GString *out, const lk_fcall_header_t *header);
 
-/* Appends what is an operation's own: its ticket, body and arguments. Returns its flags. */
-unsigned lk_wire_put_operands(GString *out, const lk_op_t *op, const char *prefix);
+/* `locus` is that of the operation's subject. `scratch` is overwritten. */
+lk_redis_op_t *lk_wire_pack(const lk_op_t *op, const lk_format_t *format, const lk_locus_t *locus,
+                            GString *scratch);
 
 /* Neighbours that differ only in their operands go as one run. `*run` is the packer's note of where
  * the last one begins, and is 0 for a call's first operation. */

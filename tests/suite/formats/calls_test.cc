@@ -100,7 +100,7 @@ struct Calls : testing::Test {
         const lk_locus_t locus = {&store, &kind, wanted.name, strlen(wanted.name), false};
         const lk_op_t op = typed(wanted);
         g_autoptr(GString) scratch = g_string_new("");
-        lk_redis_op_t *packed = lk_redis_op_new(&op, &lk_native_format, &locus, scratch);
+        lk_redis_op_t *packed = lk_wire_pack(&op, &lk_native_format, &locus, scratch);
         lk_wire_put_op(out, run, packed, wanted.flags & (LK_FLAG_IN_DOUBT | LK_FLAG_WITNESSED));
         lk_redis_op_free(packed);
     }
