@@ -1,6 +1,7 @@
 """The faults. Each strikes, lasts a while, undoes itself, and says what it did. They come in three
 strands that run side by side: of clients, of links and of servers."""
 
+import contextlib
 import signal
 import time
 from collections.abc import Callable
@@ -10,7 +11,7 @@ from typing import NamedTuple
 
 from history import Span
 from journal import now
-from server import PATIENCE_S, Server
+from server import PATIENCE_S, Refused, Server
 from sites import Cluster, Quorum, Replicas, Site
 
 # From tests/harness/proxy.h.
@@ -138,6 +139,18 @@ def flush_functions(site: Site, random: Random) -> str:
     return names([server])
 
 
+def lose_keys(site: Site, random: Random) -> str:
+    server, start = random.choice(site.primaries), now()
+    if random.random() < 0.5:
+        server.ask("FLUSHALL")
+    else:
+        for key in server.ask("KEYS", "*")[::3][:20]:
+            with contextlib.suppress(Refused):
+                server.ask("DEL", key)
+    site.history.amnesias.append(Span("keys lost", start, now()))
+    return names([server])
+
+
 def fill_memory(site: Site, random: Random) -> str:
     server = random.choice(site.primaries)
     server.ask("CONFIG", "SET", "maxmemory", 1)
@@ -158,13 +171,9 @@ def step_clocks_back(site: Site, random: Random) -> str:
 
 
 def step_clocks_forward(site: Site, random: Random) -> str:
-    """Never past the real time, or a restarted server would seem to have been up for long."""
-    if site.clock_shift == 0:
-        step_clocks_back(site, random)
-    start = now()
-    shift_clocks(site, 1)
-    site.history.breaches.append(Span("a server's clock jumped forward", start, now()))
-    return "1 s"
+    seconds = random.choice((2, 45))
+    shift_clocks(site, seconds)
+    return f"{seconds} s"
 
 
 def depose(site: Site, way: Callable[[], str]) -> str:
@@ -199,7 +208,7 @@ class Mix(NamedTuple):
     servers: dict[Fault, int]
 
 
-CLOCK_STEPS: dict[Fault, int] = {step_clocks_back: 2, step_clocks_forward: 1}
+CLOCK_STEPS: dict[Fault, int] = {step_clocks_back: 2, step_clocks_forward: 2}
 
 
 def every_fault(topology: str, own_clocks: bool) -> Mix:
@@ -208,6 +217,7 @@ def every_fault(topology: str, own_clocks: bool) -> Mix:
         restart_with_old_data: 3,
         freeze_server: 3,
         flush_functions: 3,
+        lose_keys: 4,
         fill_memory: 2,
     }
     if own_clocks:

@@ -23,7 +23,7 @@ SERVICE = "locks"
 
 # Clients count a replica within 2 s of its coming online.
 COUNTED_AFTER = 2500 * MILLISECOND
-UNACKNOWLEDGED = "the promoted replica may not have acknowledged"
+TWO_PRIMARIES = "the address led to two primaries"
 PROMOTION = re.compile("MASTER MODE enabled|Failover election won")
 UPSET = re.compile("sdown (master|slave)|as failing|FAIL message|Clear FAIL")
 
@@ -90,7 +90,7 @@ class Site:
         logs = "".join(server.log() for server in self.stage.servers)
         promotions, upsets = len(PROMOTION.findall(logs)), len(UPSET.findall(logs))
         if promotions - self.promotions > staged_failovers:
-            self.history.breaches.append(Span(UNACKNOWLEDGED, self.settled_at, now()))
+            self.history.amnesias.append(Span("failover", self.settled_at, now()))
         if (promotions, upsets) != (self.promotions, self.upsets):
             self.whole_since = now()
         self.promotions, self.upsets, self.settled_at = promotions, upsets, now()
@@ -159,7 +159,7 @@ class Replicas(Site):
         time.sleep(2 if stranded else random.uniform(0.3, 1.5))
         old.ask("REPLICAOF", "127.0.0.1", new.port)
         if replica_given_up:
-            self.history.breaches.append(Span(UNACKNOWLEDGED, promoted_at, now()))
+            self.history.breaches.append(Span(TWO_PRIMARIES, promoted_at, now()))
         for server in self.servers:
             server.ask("CONFIG", "REWRITE")
         self.stage.order_proxies(proxies, "refuse", False)

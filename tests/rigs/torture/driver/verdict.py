@@ -12,7 +12,6 @@ from sites import WATCHDOG_MS
 
 # Nothing excuses a late call, a wrong result, a revived hold or a lack of progress.
 RESTS_ON_ASSUMPTIONS = {"exclusion", "unseen", "capacity", "token", "queue", "latch"}
-TWO_RESTARTS = "a holder was cut off through two restarts"
 
 
 class Violation(NamedTuple):
@@ -42,8 +41,6 @@ class Verdict:
         if violation.promise == "latch" and touching(history.amnesias):
             return  # a latch that is not armed is open
         breaches = touching(history.breaches)
-        if violation.promise == "unseen" and len(touching(history.amnesias)) > 1:
-            breaches.append(TWO_RESTARTS)
         if breaches and violation.promise in RESTS_ON_ASSUMPTIONS and not self.strict:
             self.set_apart[breaches[0]] += 1
         else:
