@@ -96,8 +96,8 @@ static const setting_t table[] = {
            "How long a lone caller polls for its reply before it sleeps, while replies come that "
            "quickly. 0 never polls."),
     NUMBER_OR("0", 0, restart_grace_ms, 2000, 100, LK_GRACE_MAX_MS,
-              "How long a restarted server grants nothing, so that holders can put their claims "
-              "back. 0 turns restart recovery off."),
+              "How long a server that may have lost a lock grants nothing, so that its holder "
+"can restore it. 0 turns that off."),
     NUMBER_OR("auto", LK_ACKS_AUTO, replica_acks, auto, 0, 1000,
               "The replicas that must acknowledge a grant or a renewal. With auto, those that keep "
               "up, while witnesses stand in for the rest."),

@@ -95,13 +95,13 @@ CASES = [
     Case("a latch forgotten in a restart", "", [OPENED], amnesias=[JUMP]),
     Case("two holders over a restart", "exclusion", OVERLAP, amnesias=[JUMP]),
     Case("a holder missed over a restart", "unseen", [ABSENT, hold(2, 10, 20)], (), RESTARTS[:1]),
-    Case("a holder missed over two restarts", "", [ABSENT, hold(2, 10, 20)], (), RESTARTS),
+    Case("missed over two restarts", "unseen", [ABSENT, hold(2, 10, 20)], (), RESTARTS),
     Case("two holders after two restarts", "exclusion", [ABSENT, hold(2, 10, 60)], (), RESTARTS),
     Case("permits missed", "unseen unseen", [ABSENT_PERMIT, ALL_PERMITS]),
-    Case("two holders over a clock jump", "", OVERLAP, [JUMP]),
-    Case("two holders after a clock jump", "exclusion", OVERLAP, [EARLIER_JUMP]),
-    Case("a mutex claimed before a clock jump", "", together(Family.MUTEX, 0, 0), [EARLIER_JUMP]),
-    Case("a late call over a clock jump", "deadline", LATE, [JUMP]),
+    Case("two holders over a split", "", OVERLAP, [JUMP]),
+    Case("two holders after a split", "exclusion", OVERLAP, [EARLIER_JUMP]),
+    Case("a mutex claimed before a split", "", together(Family.MUTEX, 0, 0), [EARLIER_JUMP]),
+    Case("a late call over a split", "deadline", LATE, [JUMP]),
 ]
 
 
