@@ -336,7 +336,7 @@ static void pack_header(const fcall_t *call)
         .idle_ms = idle_ms(call),
         .keeps_ttl = primary->keeps_ttl,
         .sharded = locus.sharded,
-        .elected = locus.sharded || settings->topology == LK_TOPOLOGY_SENTINEL,
+        .has_sentinels = settings->topology == LK_TOPOLOGY_SENTINEL,
         .wake_prefix = context->name,
         .op_count = call->op_count,
     };

@@ -266,15 +266,15 @@ void lk_wire_put_header(GString *out, const lk_fcall_header_t *header)
     char bytes[7 * NUMBER_SIZE + LK_CLIENT_ID_SIZE + 7];
     char *at = write_number(bytes, (uint64_t)header->database);
     at = write_number(at, (uint64_t)header->grace_ms);
+    at = write_number(at, (uint64_t)header->longest_grace_ms);
+    at = write_integer(at, header->has_sentinels, 1);
+    at = write_number(at, (uint64_t)header->idle_ms);
     at = mempcpy(at, header->client_id, LK_CLIENT_ID_SIZE);
     at = write_number(at, header->generation);
     at = write_number(at, header->highest_ticket);
     at = write_number(at, header->known_stamp);
-    at = write_number(at, (uint64_t)header->longest_grace_ms);
-    at = write_number(at, (uint64_t)header->idle_ms);
     at = write_integer(at, header->keeps_ttl, 1);
     at = write_integer(at, header->sharded, 1);
-    at = write_integer(at, header->elected, 1);
     at = write_integer(at, header->op_count, 2);
     at = write_integer(at, header->wake_prefix->len, 2);
     g_string_append_len(out, bytes, at - bytes);

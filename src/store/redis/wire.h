@@ -28,7 +28,7 @@ typedef struct lk_fcall_header {
     int64_t idle_ms;
     bool keeps_ttl;
     bool sharded;
-    bool elected;
+    bool has_sentinels;
     const GString *wake_prefix;
     size_t op_count;
 } lk_fcall_header_t;

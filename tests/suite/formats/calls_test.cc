@@ -114,7 +114,7 @@ struct Calls : testing::Test {
         header.client_id = identity.id;
         header.grace_ms = grace_ms;
         header.known_stamp = known_stamp;
-        header.sharded = header.elected = sharded;
+        header.sharded = sharded;
         header.keeps_ttl = keeps_ttl;
         header.wake_prefix = wake_prefix;
         header.op_count = ops.size();

@@ -74,7 +74,8 @@ TEST_P(Forgetting, AHolderOutOfReachIsInDoubtBeforeItIsSucceededAndThenLost)
     const Hold hold(holder, "a");
     test_proxy_blackhole(way, TEST_BOTH);
     GetParam().inflict(server);
-    const Hold successor(rival, "a");
+    const Client newcomer(server.url(with_grace) + "&lazy_connect=true");
+    const Hold successor(newcomer, "a");
     EXPECT_STATUS(hold.check(), LK_UNAVAILABLE);
     test_proxy_blackhole(way, TEST_NEITHER);
     EXPECT_STATUS(lk_hold_await(hold.hold(), TEST_PATIENCE_MS), LK_LOST);
@@ -179,6 +180,7 @@ TEST_F(Ledger, AForcedClaimIsNotRestoredEvenIfItsOwnerMissesTheMessage)
     const api::Hold plain(api::Lock(holder, "plain"));
     for (const char *name : {"ruled", "plain"})
         ASSERT_OK(lk_force_unlock(rival, name, 0, nullptr));
+    ASSERT_OK(lk_sweep(rival, nullptr, nullptr));
     EXPECT_TRUE(eventually([&] { return lk_hold_check(ruled) == LK_LOST; }));
     EXPECT_TRUE(eventually([&] { return lk_hold_check(plain) == LK_LOST; }));
     EXPECT_TRUE(api::await_no_keys(server));

@@ -18,6 +18,16 @@ TEST(Restart, ConnectingWaitsOutTheGraceSoThatAFirstTryWorks)
     EXPECT_OK(client.cycle("a", 0));
 }
 
+// The silence before the second one connects could be a step of the clock, and does not count.
+TEST(Restart, ConnectingWaitsOutTheGraceWhoeverElseConnectsMeanwhile)
+{
+    const Server server;
+    api::in_parallel(2, [&](int index) {
+        test_sleep_ms(index * grace_ms * 3 / 4);
+        EXPECT_OK(Client(server.url(with_grace)).cycle(std::to_string(index), 0));
+    });
+}
+
 TEST(Restart, HoldersRestoreTheirClaimsAndNobodyElseEnters)
 {
     const Server server;

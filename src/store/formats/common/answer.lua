@@ -34,9 +34,10 @@ function missing()
     return answer(MISSING, 0, 0, 0, '')
 end
 
--- There is no answer yet, and the store asks again after `wait_ms`.
+-- There is no answer yet, and the store asks again after `wait_ms`. It does not stay away so long
+-- that the silence could be taken for a step of the clock.
 function later(wait_ms)
-    return answer(CODE_LATER, 0, wait_ms, 0, '')
+    return answer(CODE_LATER, 0, math.min(wait_ms, 500), 0, '')
 end
 
 function refused(code, text)

@@ -4,15 +4,17 @@
 -- the stamp under which that claim was last renewed. So changing a client's stamp has it renew
 -- everything, and until it has, its certainty runs out `grace` after `heard_at`.
 --
+-- takes numbers: DEFAULT_GRACE_MS
 -- takes common/builtins: unpack_from
--- takes common/clock: now steady
+-- takes common/clock: steady
 -- gives: callers add_caller change_stamp change_all_stamps restart_stamps prune_callers
--- gives: other_grace graces_version
+-- gives: other_grace longest_grace shared_grace graces_version change_stamp_soon
 
 -- By id, each with:
---   database, grace: its settings
+--   database, grace, has_sentinels: its settings
 --   generation: how many connections it has abandoned
---   heard_at, heard_on_wall: its last call, on the steady clock and on the wall clock
+--   heard_at, heard_on_wall: its last call, on the steady clock and on the wall clock; the
+--   latter is false if the client cannot vouch for the time since
 --   cutoff, cutoff_until: see incarnation.lua
 callers = {}
 
@@ -22,7 +24,20 @@ local last_stamp
 -- come from one counter.
 function change_stamp(client)
     last_stamp = last_stamp + 1
-    client.stamp = last_stamp
+    client.stamp, client.changed_at, client.change_is_due = last_stamp, steady, false
+end
+
+-- Each change has the client renew all its claims, and a flush can call for thousands of changes.
+local CHANGE_EVERY_MS = 250
+
+-- Returns when, on the steady clock, the client must be in doubt of what it has not renewed.
+function change_stamp_soon(client)
+    if steady >= client.changed_at + CHANGE_EVERY_MS then
+        change_stamp(client)
+        return client.heard_at + client.grace
+    end
+    client.change_is_due = true
+    return client.changed_at + CHANGE_EVERY_MS + client.grace
 end
 
 function change_all_stamps()
@@ -36,7 +51,7 @@ function restart_stamps(random)
     change_all_stamps()
 end
 
-local shortest_grace, longest_grace
+local shortest_grace
 graces_version = 0
 
 local function note_graces(shortest, longest)
@@ -74,12 +89,18 @@ function prune_callers(present)
     note_graces(shortest, longest)
 end
 
+-- A client with a short grace must not get in ahead of those with the default one, while one with a
+-- long grace must not hold them up. So every caller waits for at least this.
+shared_grace = 0
+
 -- `batch` begins with the client's settings.
 function add_caller(id, batch)
-    local database, grace = unpack_from('<dd', batch)
+    local database, grace, longest_heard_of, has_sentinels = unpack_from('<dddB', batch)
+    shared_grace = math.max(shared_grace, math.min(longest_heard_of, DEFAULT_GRACE_MS))
     local client = {
         database = database, grace = grace, generation = 0, stamp = 0, graces_version = 0,
-        heard_at = steady, heard_on_wall = now, cutoff = 0, cutoff_until = 0,
+        heard_at = steady, heard_on_wall = false, cutoff = 0, cutoff_until = 0,
+        has_sentinels = has_sentinels == 1,
     }
     change_stamp(client)
     callers[id], count = client, count + 1

@@ -1,28 +1,36 @@
 -- What the call in progress says about its caller. redis/wire.c packs it.
 --
--- takes common/builtins: unpack_from
--- takes common/callers: callers add_caller
--- gives: header read_header
-
 -- sender, caller: the client's id, and its record in callers.lua
 -- generation: how many connections it has abandoned
--- highest_ticket, known_stamp, longest_grace: what it has heard from servers
--- idle_ms: how long ago it read the reply to its last call, or 0 if it has not
+-- highest_ticket, known_stamp: what it has heard from servers
 -- keeps_ttl: false under a volatile-* policy, which could evict a key that has one
--- sharded, elected: the server is in a cluster; it is in a cluster or has sentinels
--- wake_prefix: what stands before a client's id in the name of its channel
-header = {}
+-- sharded: the server is in a cluster
+--
+-- takes common/builtins: unpack_from
+-- takes common/callers: callers add_caller
+-- gives: sender caller generation highest_ticket known_stamp keeps_ttl sharded read_header
+-- gives: idle_ms wake_prefix
 
-local AFTER_SETTINGS = 17
+-- What few calls need is unpacked only when they do. The settings come first: see add_caller().
+local IDLE_AT, SENDER_AT, WAKE_PREFIX_AT = 26, 34, 84
+local batch
 
 -- Returns how many operations follow, and where.
-function read_header(batch)
-    local it = header
-    local keeps_ttl, sharded, elected, count, at
-    it.sender, it.generation, it.highest_ticket, it.known_stamp, it.longest_grace, it.idle_ms,
-    keeps_ttl, sharded, elected, count, it.wake_prefix, at =
-        unpack_from('<c22dddddBBBHHc0', batch, AFTER_SETTINGS)
-    it.keeps_ttl, it.sharded, it.elected = keeps_ttl == 1, sharded == 1, elected == 1
-    it.caller = callers[it.sender] or add_caller(it.sender, batch)
-    return count, at
+function read_header(packed)
+    local ttl, cluster, count, prefix_length, at
+    sender, generation, highest_ticket, known_stamp, ttl, cluster, count, prefix_length, at =
+        unpack_from('<c22dddBBHH', packed, SENDER_AT)
+    batch, keeps_ttl, sharded = packed, ttl == 1, cluster == 1
+    caller = callers[sender] or add_caller(sender, packed)
+    return count, at + prefix_length
+end
+
+-- How long ago the caller read the reply to its last call, or 0 if it has not.
+function idle_ms()
+    return (unpack_from('<d', batch, IDLE_AT))
+end
+
+-- What stands before a client's id in the name of its channel.
+function wake_prefix()
+    return (unpack_from('<Hc0', batch, WAKE_PREFIX_AT))
 end

@@ -6,7 +6,7 @@
 -- takes common/builtins: bind_builtins protect pack unpack_from
 -- takes common/clock: read_clock
 -- takes common/callers: other_grace graces_version
--- takes common/header: header read_header
+-- takes common/header: caller generation known_stamp read_header
 -- takes common/incarnation: incarnation begin_incarnation review_server
 -- takes common/format: handlers shortcuts format
 -- takes common/answer: done thrown
@@ -68,15 +68,16 @@ local function serve(keys, args)
     end
     local batch = args[1]
     local count, at = read_header(batch)
-    local caller = header.caller
 
     -- A request can arrive on a connection that its client has abandoned, after the retry has.
-    if header.generation < caller.generation then
+    if generation < caller.generation then
         return redis.error_reply('OUTDATED the client has abandoned a connection since')
-    elseif not review_server(header) then
+    elseif generation > 0 then
+        caller.generation = generation
+    end
+    if not review_server() then
         return redis.error_reply('CLUSTERDOWN this node takes no writes yet')
     end
-    caller.generation = header.generation
 
     -- The last call may have been killed halfway, as when a rule never returned.
     if unfinished and format.recover then
@@ -100,7 +101,7 @@ local function serve(keys, args)
     -- from 0 up says how many more operations have the answer before it.
     local notices = format.finish and format.finish()
     unfinished = false
-    if notices or header.known_stamp ~= caller.stamp or caller.graces_version ~= graces_version then
+    if notices or known_stamp ~= caller.stamp or caller.graces_version ~= graces_version then
         answers, caller.graces_version = answers or { answer }, graces_version
         answers[#answers + 1] = pack('<ddd', caller.stamp, incarnation.id, other_grace(caller))
             .. (notices or '')

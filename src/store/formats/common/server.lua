@@ -3,7 +3,7 @@
 -- takes numbers: OP_HELLO OP_SCAN OP_INFO CODE_DENIED
 -- takes common/builtins: call try_call pack unpack_from find concat
 -- takes common/clock: now
--- takes common/header: header
+-- takes common/header: sender sharded wake_prefix
 -- takes common/incarnation: grace_left
 -- takes common/format: handlers format
 -- takes common/answer: done_with refused
@@ -64,7 +64,7 @@ end
 -- lacks. Each has a space before every word. The argument is a key that a lock could have.
 handlers[OP_INFO] = function(_, op)
     local sample_key, on_channels, on_keys, lacking = op.arguments, '', '', ''
-    local channel = header.wake_prefix ~= '' and header.wake_prefix .. header.sender or sample_key
+    local channel = wake_prefix() ~= '' and wake_prefix() .. sender or sample_key
     local function try(word, ...)
         if not may_run(...) then
             lacking = lacking .. ' ' .. word
@@ -86,6 +86,6 @@ handlers[OP_INFO] = function(_, op)
     try('scan', 'SCAN', '0')
     try('type', 'TYPE', sample_key)
     local patterns = format.acl_patterns and ' ' .. format.acl_patterns or ''
-    return done_with(pack('<BI4c0I4c0I4c0I4c0', header.sharded and 1 or 0, #patterns, patterns,
+    return done_with(pack('<BI4c0I4c0I4c0I4c0', sharded and 1 or 0, #patterns, patterns,
         #on_channels, on_channels, #on_keys, on_keys, #lacking, lacking))
 end

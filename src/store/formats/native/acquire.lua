@@ -5,7 +5,7 @@
 -- takes numbers: OP_ACQUIRE FLAG_TRY FLAG_RESENT CODE_INVALID CODE_MISMATCH CODE_DEADLOCK
 -- takes common/builtins: call pack unpack_from band
 -- takes common/clock: now
--- takes common/header: header
+-- takes common/header: sharded
 -- takes common/incarnation: grace_left
 -- takes common/format: handlers
 -- takes common/answer: done queued busy later refused
@@ -90,7 +90,8 @@ local function join(lock, op)
     return waits and queued(ticket, retry_ms(lock), sweeps_here(lock), own_head) or done(ticket)
 end
 
--- `last` is the ticket that the key was left with (key.lua), or nil if there is no key.
+-- Nil if the key has a list after all, which the ledger does not know when the holder is detached
+-- or calls another library. `last` is the ticket that the key was left with (key.lua), if any.
 local function take_free(page, key, op, last)
     local ticket, deadline = next_ticket(last or 0), now + op.lease
     local raw = encode(HELD, ticket, deadline, op.body)
@@ -99,8 +100,9 @@ local function take_free(page, key, op, last)
     end
     if last then
         call('LSET', key, '0', raw)
-    else
-        call('RPUSH', key, raw)
+    elseif call('RPUSH', key, raw) > 1 then
+        call('RPOP', key)
+        return nil
     end
     page[key] = raw
     expire(key, deadline)
@@ -113,8 +115,12 @@ handlers[OP_ACQUIRE] = function(key, op)
     end
     local page, head = page_of(key), nil
     if not opened[key] then
+        local taken = not page[key] and not sharded and take_free(page, key, op)
+        if taken then
+            return taken
+        end
         head = call('LINDEX', key, '0')
-        local last = head and header.sharded and last_ticket_if_empty(head)
+        local last = head and sharded and last_ticket_if_empty(head)
         if (last or not head) and not page[key] then
             return take_free(page, key, op, last)
         end

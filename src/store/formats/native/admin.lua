@@ -2,30 +2,32 @@
 --
 -- takes numbers: OP_INSPECT OP_FORCE OP_SWEEP NOTICE_FORCED
 -- takes common/builtins: call try_call pack sub
--- takes common/clock: now
+-- takes common/clock: now now_us
 -- takes common/incarnation: grace_left
 -- takes common/recent: remember
 -- takes common/format: handlers
 -- takes common/answer: done_with busy
 -- takes common/record: id_in encode stand_in inspection
 -- takes native/claim: FORCED_DEADLINE ticket_of deadline_of as_held body_of
--- takes native/list: opened claims_between peek_lock read_lock
+-- takes native/list: opened claims_between peek_lock
 -- takes native/find: locate
--- takes native/ledger: page_of revoke
+-- takes native/ledger: revoke
 -- takes native/notices: notify_owner
 -- takes native/admit: lacks_rule settle
 -- takes native/edit: replace remove_where
 -- takes native/open: open
 -- takes native/latch: read_latch open_latch
--- gives: reset_admin_budget
 
 -- One call looks at about this many claims for operators. What comes after is answered BUSY and is
 -- asked again, so that a batch of long lists does not stall the server.
 local CLAIMS_PER_CALL, COST_OF_FORCING = 256, 16
-local claims_left = CLAIMS_PER_CALL
+local claims_left, budget_of
 
-function reset_admin_budget()
-    claims_left = CLAIMS_PER_CALL
+local function is_budget_spent()
+    if budget_of ~= now_us then
+        budget_of, claims_left = now_us, CLAIMS_PER_CALL
+    end
+    return claims_left <= 0
 end
 
 local function is_latch(key)
@@ -35,7 +37,7 @@ end
 -- Shows the live claims whose tickets are above the operation's, and writes nothing. An armed latch
 -- is shown as one claim whose weight is its count.
 handlers[OP_INSPECT] = function(key, op)
-    if claims_left <= 0 then
+    if is_budget_spent() then
         return busy(0)
     end
     local first = try_call('LINDEX', key, '0')
@@ -70,15 +72,9 @@ end
 
 -- A claim of a type with a rule is in the ledger of the rule's library. If it just vanished, that
 -- library would have its owner restore it. So it is left there, marked and dead, for that one to
--- remove, and such a list is not swept here.
+-- remove. Its old deadline goes at the end, and after that any sweep may take it.
 local function force_claim(key, ticket)
-    local first = call('LINDEX', key, '0')
-    local lock = first and (opened[key] or peek_lock(key, first))
-    if lock and lacks_rule(lock) then
-        lock = opened[key] or read_lock(key, first, page_of(key))
-    else
-        lock = open(key, first)
-    end
+    local lock = open(key)
     if not lock then
         return false
     end
@@ -89,7 +85,8 @@ local function force_claim(key, ticket)
     end
     notify_owner(NOTICE_FORCED, claim, 0)
     if lacks_rule(lock) then
-        replace(lock, index, claim, encode(claim.state, ticket, FORCED_DEADLINE, body_of(claim)))
+        replace(lock, index, claim, encode(claim.state, ticket, FORCED_DEADLINE, body_of(claim))
+            .. pack('<d', claim.deadline))
         return true
     elseif grace_left > 0 then
         remember(id_in(body_of(claim)))
@@ -102,7 +99,7 @@ end
 
 -- Removes the claim with this ticket, and answers how many that was.
 handlers[OP_FORCE] = function(key, op)
-    if claims_left <= 0 then
+    if is_budget_spent() then
         return busy(0)
     end
     local was_there = (is_latch(key) and force_latch or force_claim)(key, op.ticket)
@@ -111,7 +108,7 @@ end
 
 -- Removes a slice of dead claims. Answers how many, and whether there may be more.
 handlers[OP_SWEEP] = function(key)
-    if claims_left <= 0 then
+    if is_budget_spent() then
         return busy(0)
     end
     local lock, closed_ms, removed, more = nil, nil, 0, false
@@ -121,7 +118,8 @@ handlers[OP_SWEEP] = function(key)
     if lock then
         removed, lock.swept = lock.swept or 0, nil
         claims_left = claims_left - lock.count - 4 * removed
-        more = lock.count > 0 and not closed_ms and (lock.sweep_next > 1 or now >= lock.earliest)
+        more = lock.count > 0 and not closed_ms
+            and (lock.sweep_next > 1 or (now >= lock.earliest and removed > 0))
     end
     return done_with(pack('<dB', removed, more and 1 or 0))
 end

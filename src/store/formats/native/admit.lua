@@ -7,10 +7,10 @@
 -- takes common/callers: callers
 -- takes common/incarnation: incarnation grace_left
 -- takes common/record: HELD
--- takes native/claim: WAITING client_of as_held clash
+-- takes native/claim: WAITING as_held clash
 -- takes native/summary: COUNTS_PER_MODE HOLDERS WAITERS
 -- takes native/list: position claim_at all_claims add_summary
--- takes native/ledger: enter closed_ms
+-- takes native/ledger: enter entries_owing closed_ms
 -- takes native/notices: notify_owner
 -- gives: overflows must_wait clashes_with_any waits_on_itself sweeps_here lacks_rule settle
 -- gives: reset_grants
@@ -99,17 +99,18 @@ local function grant(lock, index, claim)
     counts[at + WAITERS], counts[at + HOLDERS] = counts[at + WAITERS] - 1, counts[at + HOLDERS] + 1
     lock.waiting, lock.held_weight = lock.waiting - 1, lock.held_weight + claim.weight
     claim.state = HELD
-    add_summary(lock)
+    if lock.plain then
+        add_summary(lock)
+    end
     if index == lock.front then
         lock.front = index + 1
     else
         claim.raw = as_held(claim.raw)
         call('LSET', lock.key, position(lock, index), claim.raw)
     end
-    if callers[client_of(claim.raw)] then
+    if callers[notify_owner(NOTICE_GRANTED, claim, sweeps_here(lock))] then
         enter(lock.page, lock.key, claim.ticket, claim.raw)
     end
-    notify_owner(NOTICE_GRANTED, claim, sweeps_here(lock))
     return true
 end
 
@@ -179,7 +180,8 @@ function settle(lock, gone)
     if lock.waiting == 0 then
         return
     end
-    if grace_left > 0 or closed_ms(lock.page, lock.key) > 0 or lacks_rule(lock) then
+    if grace_left > 0 or (entries_owing > 0 and closed_ms(lock.page, lock.key) > 0)
+        or (lock.ruled == 1 and lacks_rule(lock)) then
         lock.unsettled = 1
     elseif lock.ruled == 1 then
         settle_by_rule(lock, gone)

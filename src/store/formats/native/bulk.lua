@@ -5,7 +5,7 @@
 -- takes numbers: OP_ACQUIRE OP_RELEASE
 -- takes common/builtins: call unpack_from sub digits
 -- takes common/clock: now
--- takes common/header: header
+-- takes common/header: keeps_ttl
 -- takes common/incarnation: grace_left
 -- takes common/format: shortcuts
 -- takes common/record: HELD encode
@@ -20,7 +20,7 @@ shortcuts[OP_ACQUIRE] = function(keys, from, to, batch, at, lease)
     if RULE or grace_left > 0 or open_count > 0 or call('EXISTS', unpack(keys, from, to)) > 0 then
         return from, at
     end
-    local ticket, deadline, keeps_ttl = next_ticket(0), now + lease, header.keeps_ttl
+    local ticket, deadline = next_ticket(0), now + lease
     local ends, size, head = digits(deadline), nil, nil
     for index = from, to do
         local key = keys[index]

@@ -2,9 +2,8 @@
 --
 -- takes common/builtins: call unpack_from band
 -- takes common/clock: now
--- takes common/header: header
 -- takes common/record: BODY_HEAD encode
--- takes native/claim: WAITING decode has_id last_write_of body_of
+-- takes native/claim: WAITING decode last_write_of body_of
 -- takes native/summary: FOR_EVER take_type tally note_deadline
 -- takes native/list: position raw_at add_summary
 -- takes native/find: index_by_id
@@ -12,12 +11,9 @@
 -- takes native/admit: settle
 -- gives: replace extend insert remove remove_where
 
--- Only the caller can restore a claim, so one that it has handed over is no longer looked after.
 local function account_for(lock, claim)
-    if claim.state ~= WAITING and has_id(claim.raw, header.sender) then
+    if claim.state ~= WAITING then
         enter(lock.page, lock.key, claim.ticket, claim.raw)
-    elseif claim.state ~= WAITING then
-        strike(lock.page, lock.key, claim.ticket)
     end
     if lock.tickets then
         index_by_id(lock, claim.raw)
@@ -63,7 +59,9 @@ end
 
 -- Stores a claim so that it becomes number `index`.
 function insert(lock, index, claim)
-    add_summary(lock)
+    if lock.plain then
+        add_summary(lock)
+    end
     if index > lock.count then
         call('RPUSH', lock.key, claim.raw)
         lock.last = claim.ticket > lock.last and claim.ticket or lock.last

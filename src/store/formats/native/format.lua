@@ -8,7 +8,7 @@
 -- takes native/list: open_count write_locks drop_locks
 -- takes native/notices: has_notices send_notices drop_notices
 -- takes native/admit: reset_grants
--- takes native/admin: reset_admin_budget
+-- takes native/admin:
 -- takes native/acquire:
 -- takes native/keep:
 -- takes native/bulk:
@@ -31,11 +31,9 @@ function format.recover()
     drop_locks()
     drop_notices()
     reset_budgets()
-    reset_admin_budget()
 end
 
 function format.finish()
-    reset_admin_budget()
     if open_count > 0 then
         reset_budgets()
         write_locks()

@@ -1,31 +1,24 @@
 -- Keeping a claim and giving it up.
 --
 -- takes numbers: OP_RENEW OP_RELEASE OP_TRANSFER FLAG_HOLDING FLAG_EXACT
--- takes common/builtins: call band
+-- takes common/builtins: band
 -- takes common/clock: now
--- takes common/header: header
+-- takes common/header: caller sender
 -- takes common/incarnation: grace_left
 -- takes common/recent: remember
 -- takes common/format: handlers
 -- takes common/answer: done missing later
 -- takes common/record: HELD id_in encode
 -- takes native/claim: WAITING has_id
--- takes native/list: opened
+-- takes native/list: first_of
 -- takes native/find: locate find_claim search_claim
--- takes native/ledger: page_of strike owed_ticket_of
+-- takes native/ledger: page_of strike owed_ticket_of compact
 -- takes native/admit: settle
 -- takes native/edit: replace extend remove
 -- takes native/open: open
 -- takes native/plain: leave_plain renew_head
 -- takes native/restore: may_restore is_unconfirmed restore
 -- takes native/acquire: renew_listed
-
--- Nil if the lock is open already, and false if there is no list.
-local function first_of(key)
-    if not opened[key] then
-        return call('LINDEX', key, '0')
-    end
-end
 
 -- A waiter keeps its place through a grace, although it can be told nothing.
 local function renew_place(lock, index, claim, op, closed_ms)
@@ -46,8 +39,8 @@ handlers[OP_RENEW] = function(key, op)
     if first and has_id(first, id) and renew_head(key, first, op) then
         return done(op.ticket)
     end
-    local holding, has_news = band(op.flags, FLAG_HOLDING) ~= 0, op.stamp ~= header.caller.stamp
-    local lock, closed_ms = open(key, first, holding and has_news and op.ticket)
+    local holding, has_news = band(op.flags, FLAG_HOLDING) ~= 0, op.stamp ~= caller.stamp
+    local lock, closed_ms = open(key, first)
     local index, claim
     if lock then
         index, claim = find_claim(lock, op.ticket, id)
@@ -65,8 +58,9 @@ end
 
 -- The body is the id. Without EXACT the ticket is only a floor, as for an acquire.
 handlers[OP_RELEASE] = function(key, op)
-    local id, first = op.body, first_of(key)
-    if first and has_id(first, id) and leave_plain(key, first) then
+    local id, page = op.body, page_of(key)
+    local has_left, first = leave_plain(page, key, id)
+    if has_left then
         return done()
     end
     local lock = open(key, first)
@@ -83,8 +77,8 @@ handlers[OP_RELEASE] = function(key, op)
         remove(lock, index, claim)
         settle(lock, claim)
     else
-        local page = page_of(key)
         strike(page, key, owed_ticket_of(page, key, id, op.ticket) or 0)
+        compact(page, key)
     end
     return lasted and done() or missing()
 end
@@ -116,6 +110,10 @@ handlers[OP_TRANSFER] = function(key, op)
     local raw = encode(HELD, op.ticket, now + op.lease, op.body)
     if replace(lock, index, claim, raw).mode ~= claim.mode then
         settle(lock, claim)
+    end
+    -- Nobody restores a detached claim.
+    if not has_id(raw, sender) then
+        strike(lock.page, key, op.ticket)
     end
     return done(op.ticket)
 end

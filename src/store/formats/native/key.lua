@@ -5,7 +5,7 @@
 --
 -- takes common/builtins: call digits
 -- takes common/clock: now
--- takes common/header: header
+-- takes common/header: keeps_ttl sharded
 -- takes native/summary: pack_empty_summary
 -- gives: expire remove_key
 
@@ -14,9 +14,9 @@ local TICKET_KEPT_MS = 2000
 local last_deadline, last_deadline_text
 
 function expire(key, deadline, ...)
-    if not header.keeps_ttl then
+    if not keeps_ttl then
         return call('PERSIST', key)
-    elseif header.sharded and deadline < now + TICKET_KEPT_MS then
+    elseif sharded and deadline < now + TICKET_KEPT_MS then
         deadline = now + TICKET_KEPT_MS
     end
     if deadline ~= last_deadline then
@@ -29,7 +29,7 @@ local last_end, last_end_text
 
 -- For a list of one element that is no longer wanted. `last` is the lock's last ticket.
 function remove_key(key, last)
-    local ends = header.sharded and (last - last % 100000) / 1000 + TICKET_KEPT_MS or 0
+    local ends = sharded and (last - last % 100000) / 1000 + TICKET_KEPT_MS or 0
     if ends <= now then
         return call('DEL', key)
     elseif ends ~= last_end then

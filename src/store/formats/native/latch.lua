@@ -6,7 +6,7 @@
 -- takes common/builtins: call pack unpack_from band find sub concat digits
 -- takes common/clock: steady
 -- takes common/callers: callers
--- takes common/header: header
+-- takes common/header: caller sender
 -- takes common/incarnation: incarnation
 -- takes common/recent: remember recall
 -- takes common/format: handlers
@@ -78,7 +78,7 @@ local function add_client(key, clients, place_ms)
         end
         clients = concat(present)
     end
-    call('HSET', key, 'clients', clients .. header.sender)
+    call('HSET', key, 'clients', clients .. sender)
 end
 
 -- With EXACT, the ticket is the round that the waiter first saw.
@@ -86,11 +86,11 @@ handlers[OP_AWAIT] = function(key, op)
     local round, _, clients = read_latch(key)
     local has_waited = band(op.flags, FLAG_EXACT) ~= 0
     if round and (round == op.ticket or not has_waited) then
-        if not find(clients, header.sender, 1, true) then
+        if not find(clients, sender, 1, true) then
             add_client(key, clients, op.place)
         end
         return queued(round, op.place, 0)
-    elseif has_waited and op.stamp ~= header.caller.stamp and not incarnation.was_replica
+    elseif has_waited and op.stamp ~= caller.stamp and not incarnation.was_replica
         and incarnation.started_us > op.ticket then
         return refused(CODE_LOST, 'the server restarted and no longer has the latch')
     end

@@ -5,39 +5,36 @@
 -- claim is then *owed*: its owner's stamp changes, and the lock stays closed until the owner has
 -- restored it or must be in doubt.
 --
--- takes common/builtins: byte
+-- takes common/builtins: sub
 -- takes common/clock: now steady
--- takes common/callers: callers change_stamp
--- takes common/header: header
+-- takes common/callers: callers change_stamp_soon
+-- takes common/header: caller
 -- takes common/format: format
 -- takes native/claim: ticket_of deadline_of client_of has_id
 -- gives: page_of enter strike revoke entered_as owed_ticket_of is_relied_on owe audit closed_ms
+-- gives: entries_owing compact
 
--- By database, a table of pages, each from keys to entries. Lua grows and collects a table in one
--- go, so one for a million keys would stall the server.
+-- By database, a table of pages by the last two bytes of a key, each from keys to entries. Lua
+-- grows and collects a table in one go, so one for a million keys would stall the server.
 --
 -- An entry is the bytes of the lock's one granted claim, or else a table of:
 --   claims, count: bytes by ticket, and how many
 --   newest: the highest ticket that has been among them
 --   owed, owed_count, closed_until: the same for those that are owed, and for how long
 local databases = {}
-local PAGES = 256
 
 function page_of(key)
-    local database = header.caller.database
-    local pages, one, other = databases[database], byte(key, -2, -1)
-    local number = (one * 10 + (other or 0)) % PAGES + 1
-    if not pages then
-        pages = {}
-        databases[database] = pages
-    end
-    local page = pages[number]
+    local pages, name = databases[caller.database], sub(key, -2)
+    local page = pages and pages[name]
     if not page then
-        page = {}
-        pages[number] = page
+        pages, page = pages or {}, {}
+        databases[caller.database], pages[name] = pages, page
     end
     return page
 end
+
+-- How many entries have claims that are owed. Mostly none has, and nobody need look.
+entries_owing = 0
 
 -- A string has no field of this name.
 local function is_lone(entry)
@@ -55,15 +52,19 @@ local function as_table(page, key)
 end
 
 local function take_out(entry, ticket)
-    if entry.claims[ticket] then
-        entry.claims[ticket], entry.count = nil, entry.count - 1
+    local claims = entry.claims
+    if claims[ticket] then
+        claims[ticket], entry.count = nil, entry.count - 1
     elseif entry.owed_count > 0 and entry.owed[ticket] then
         entry.owed[ticket], entry.owed_count = nil, entry.owed_count - 1
+        entries_owing = entries_owing - (entry.owed_count == 0 and 1 or 0)
     end
 end
 
-local function shrink(page, key, entry)
-    if entry.count <= 1 and entry.owed_count == 0 then
+-- A busy lock's entry stays a table between its holders. This turns it back into bytes, or nothing.
+function compact(page, key)
+    local entry = page[key]
+    if entry and not is_lone(entry) and entry.count <= 1 and entry.owed_count == 0 then
         local _, raw = next(entry.claims)
         page[key] = raw
     end
@@ -71,15 +72,21 @@ end
 
 function enter(page, key, ticket, raw)
     local entry = page[key]
-    if not entry or (is_lone(entry) and ticket_of(entry) == ticket) then
-        page[key] = raw
-        return
+    local claims = entry and entry.claims
+    if not claims then
+        if not entry or ticket_of(entry) == ticket then
+            page[key] = raw
+            return
+        end
+        entry = as_table(page, key)
+        claims = entry.claims
+    elseif claims[ticket] or entry.owed_count > 0 then
+        take_out(entry, ticket)
     end
-    entry = as_table(page, key)
-    take_out(entry, ticket)
-    entry.claims[ticket], entry.count = raw, entry.count + 1
-    entry.newest = ticket > entry.newest and ticket or entry.newest
-    shrink(page, key, entry)
+    claims[ticket], entry.count = raw, entry.count + 1
+    if ticket > entry.newest then
+        entry.newest = ticket
+    end
 end
 
 -- The claim's bytes as they were last entered, owed or not, or nil.
@@ -94,9 +101,8 @@ end
 -- For a claim that has ended as its owner expects.
 function strike(page, key, ticket)
     local entry = page[key]
-    if entry and not is_lone(entry) then
+    if entry and entry.claims then
         take_out(entry, ticket)
-        shrink(page, key, entry)
     elseif entry and ticket_of(entry) == ticket then
         page[key] = nil
     end
@@ -106,7 +112,7 @@ end
 function revoke(page, key, claim)
     local owner = entered_as(page, key, claim.ticket) and callers[client_of(claim.raw)]
     if owner then
-        change_stamp(owner)
+        change_stamp_soon(owner)
     end
     strike(page, key, claim.ticket)
 end
@@ -138,31 +144,27 @@ end
 local last_closed_until = 0
 
 -- For a claim that is gone or looks dead. Returns whether it is owed; if not, it is struck.
--- `is_back` spares a change of stamp, for an owner that has noticed and is restoring it right now.
-function owe(page, key, ticket, is_back)
+function owe(page, key, ticket)
     local raw = entered_as(page, key, ticket)
     local owner = raw and is_relied_on(raw)
     if not owner then
         strike(page, key, ticket)
         return false
-    elseif not is_back then
-        change_stamp(owner)
     end
     local entry = as_table(page, key)
     take_out(entry, ticket)
     if entry.owed_count == 0 then
-        entry.owed, entry.closed_until = {}, 0
+        entry.owed, entry.closed_until, entries_owing = {}, 0, entries_owing + 1
     end
     entry.owed[ticket], entry.owed_count = raw, entry.owed_count + 1
-    entry.closed_until = math.max(entry.closed_until, owner.heard_at + owner.grace)
+    entry.closed_until = math.max(entry.closed_until, change_stamp_soon(owner))
     last_closed_until = math.max(last_closed_until, entry.closed_until)
     return true
 end
 
 -- Owes each claim for which is_listed(lock, ticket) is false. Redis loses whole keys, so one claim
--- that is still there speaks for all, unless the list is an older copy. `returning` is the ticket
--- of a claim for owe()'s `is_back`.
-function audit(page, key, is_listed, lock, returning)
+-- that is still there speaks for all, unless the list is an older copy.
+function audit(page, key, is_listed, lock)
     local entry = page[key]
     local sample = is_lone(entry) and ticket_of(entry) or next(entry.claims)
     if not sample or (is_listed(lock, sample) and lock.last >= (entry.newest or 0)) then
@@ -170,7 +172,7 @@ function audit(page, key, is_listed, lock, returning)
     end
     for ticket in pairs(as_table(page, key).claims) do
         if not is_listed(lock, ticket) then
-            owe(page, key, ticket, ticket == returning)
+            owe(page, key, ticket)
         end
     end
 end
@@ -184,8 +186,7 @@ function closed_ms(page, key)
     elseif steady < entry.closed_until then
         return entry.closed_until - steady
     end
-    entry.owed, entry.owed_count = nil, 0
-    shrink(page, key, entry)
+    entry.owed, entry.owed_count, entries_owing = nil, 0, entries_owing - 1
     return 0
 end
 
@@ -207,7 +208,7 @@ function format.pause_ms()
         local owner = deadline_of(raw) <= now and is_relied_on(raw)
         closed_until, left = math.max(closed_until, owner and owner.cutoff_until or 0), left - 1
     end
-    for _, page in pairs(databases[header.caller.database] or {}) do
+    for _, page in pairs(databases[caller.database] or {}) do
         local key = next(page)
         while key and left > 0 do
             each_claim(page, key, visit)
@@ -216,8 +217,6 @@ function format.pause_ms()
     end
     return math.max(closed_until - steady, 0)
 end
-
-local tidy_database, tidy_number, tidy_key = nil, PAGES, nil
 
 local function strike_if_dead(page, key, ticket, raw)
     if not is_relied_on(raw) then
@@ -233,30 +232,41 @@ local function tidy_entry(page, key)
     elseif entry then
         strike_if_dead(page, key, next(entry.claims))
     end
+    compact(page, key)
+end
+
+-- As next(), for a table that may have changed since `after` was its key. If it has grown it may no
+-- longer know that key, and the rest of it then waits for the next round.
+local function resume(items, after)
+    local ok, key = pcall(next, items, after)
+    return ok and key or nil
 end
 
 local PAGE_COST = 8
+local tidy_database, tidy_name, tidy_key
 
--- Strikes what dead holders have left, a little at a time. A table that has grown since the last
--- visit may no longer have the key to go on from, and the rest of that page then waits a round.
+-- Strikes what dead holders have left, a little at a time.
 function format.tidy()
     local left = ENTRIES_PER_VISIT
     while left > 0 do
-        local page, ok = tidy_database and databases[tidy_database][tidy_number], false
-        if page then
-            ok, tidy_key = pcall(next, page, tidy_key)
-        end
-        if ok and tidy_key then
+        local pages = databases[tidy_database]
+        local page = pages and pages[tidy_name]
+        tidy_key, left = page and resume(page, tidy_key), left - 1
+        if tidy_key then
             tidy_entry(page, tidy_key)
-            left = left - 1
         else
-            tidy_key, tidy_number, left = nil, tidy_number % PAGES + 1, left - PAGE_COST
-            tidy_database = tidy_number > 1 and tidy_database or (next(databases, tidy_database))
-            tidy_number = tidy_database and tidy_number or PAGES
+            if page and not next(page) then
+                pages[tidy_name] = nil
+            end
+            tidy_name, left = pages and resume(pages, tidy_name), left - PAGE_COST
+            if not tidy_name then
+                tidy_database = resume(databases, tidy_database)
+                return
+            end
         end
     end
 end
 
 function format.forget()
-    databases, tidy_database, tidy_number, tidy_key = {}, nil, PAGES, nil
+    databases, entries_owing = {}, 0
 end

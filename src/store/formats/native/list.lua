@@ -10,9 +10,10 @@
 -- takes native/claim: decode
 -- takes native/summary: SUMMARY_MAGIC TTL_STEP_MS COUNTS_PER_MODE HOLDERS blank_summary
 -- takes native/summary: unpack_summary pack_summary take_type tally
+-- takes native/ledger: compact
 -- takes native/key: expire remove_key
 -- gives: opened open_count position raw_at claim_at claims_between all_claims peek_lock read_lock
--- gives: add_summary write_locks drop_locks
+-- gives: first_of add_summary write_locks drop_locks
 
 local FOREIGN_LIST = { code = CODE_MISMATCH, text = 'a list that is not a lock of this format' }
 
@@ -32,8 +33,9 @@ local positions = {}
 function position(lock, index)
     if index == lock.count then
         return '-1'
+    elseif lock.plain then
+        index = index - 1
     end
-    index = lock.plain and index - 1 or index
     if index <= SHORT and not positions[index] then
         positions[index] = digits(index)
     end
@@ -62,6 +64,13 @@ function all_claims(lock)
         claims[index] = decode(claims[index], index < lock.front)
     end
     return claims
+end
+
+-- A list's first element: false if there is no list, and nil if the lock is open already.
+function first_of(key)
+    if not opened[key] then
+        return call('LINDEX', key, '0')
+    end
 end
 
 local function read_plain(key)
@@ -107,6 +116,10 @@ function read_lock(key, first, page)
     end
     open_count = open_count + 1
     opened[key], open_order[open_count], lock.first, lock.page = lock, lock, first, page
+    -- Or else each waiter's renewal would read them all.
+    if lock.plain and lock.count > SHORT then
+        add_summary(lock)
+    end
     return lock, is_as_left
 end
 
@@ -128,8 +141,10 @@ end
 local function write_lock(lock)
     local key = lock.key
     if lock.count == 0 then
+        compact(lock.page, key)
         return lock.changed and remove_key(key, lock.last)
     elseif lock.plain or (lock.changed and can_be_plain(lock)) then
+        compact(lock.page, key)
         if not lock.plain then
             call('LPOP', key)
         end

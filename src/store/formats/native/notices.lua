@@ -2,7 +2,7 @@
 -- notices ride back on the reply.
 --
 -- takes common/builtins: try_call pack unpack_from
--- takes common/header: header
+-- takes common/header: sender wake_prefix
 -- takes native/claim: CLAIM_ID
 -- gives: notify notify_owner has_notices send_notices drop_notices
 
@@ -10,6 +10,7 @@ local outbox, recipients, recipient_count = {}, {}, 0
 has_notices = false
 
 -- `id` has a claim's id from byte `at` on: 22 characters of its client, then 14 of its serial.
+-- Returns the client's.
 function notify(kind, id, ticket, sweeps, at)
     local client, serial = unpack_from('c22c14', id, at)
     local notice, earlier = pack('<Bc14dd', kind, serial, ticket, sweeps), outbox[client]
@@ -19,10 +20,11 @@ function notify(kind, id, ticket, sweeps, at)
         recipient_count, has_notices = recipient_count + 1, true
         outbox[client], recipients[recipient_count] = notice, client
     end
+    return client
 end
 
 function notify_owner(kind, claim, sweeps)
-    notify(kind, claim.raw, claim.ticket, sweeps, CLAIM_ID)
+    return notify(kind, claim.raw, claim.ticket, sweeps, CLAIM_ID)
 end
 
 -- Returns the caller's own.
@@ -30,11 +32,11 @@ function send_notices()
     local own
     for index = 1, recipient_count do
         local client = recipients[index]
-        if client == header.sender then
+        if client == sender then
             own = outbox[client]
         else
             -- Waiters also ask by themselves, so a refusal must not fail the call.
-            try_call('SPUBLISH', header.wake_prefix .. client, outbox[client])
+            try_call('SPUBLISH', wake_prefix() .. client, outbox[client])
         end
         outbox[client] = nil
     end

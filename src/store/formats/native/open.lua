@@ -4,7 +4,7 @@
 -- takes common/incarnation: grace_left
 -- takes native/list: opened read_lock
 -- takes native/find: locate
--- takes native/ledger: page_of audit closed_ms
+-- takes native/ledger: page_of audit entries_owing closed_ms compact
 -- takes native/admit: settle
 -- takes native/sweep: is_sweep_due sweep_slice
 -- gives: open
@@ -17,31 +17,34 @@ local function is_listed(lock, ticket)
 end
 
 -- Returns the lock under a key, audited, swept and settled, or nil. Then, if it is closed to new
--- claims and grants, when to ask again. `first` is the list's first element, if that is known, and
--- `returning` is for the ledger's audit().
-function open(key, first, returning)
-    local lock, page = opened[key], page_of(key)
-    local is_fresh, is_as_left = not lock, false
+-- claims and grants, when to ask again. `first` is the list's first element, if that is known.
+function open(key, first)
+    local lock = opened[key]
+    local page, is_fresh = lock and lock.page or page_of(key), not lock
     if is_fresh then
+        local is_as_left = false
         if first == nil then
             first = call('LINDEX', key, '0')
         end
         if first then
             lock, is_as_left = read_lock(key, first, page)
         end
-        if page[key] and not is_as_left then
-            audit(page, key, is_listed, lock, returning)
+        if not is_as_left and page[key] and page[key] ~= first then
+            audit(page, key, is_listed, lock)
         end
     end
     -- In a grace, a claim that looks dead in old data may be about to be renewed.
     if grace_left > 0 then
         return lock, grace_left
-    elseif is_fresh and lock and is_sweep_due(lock) and closed_ms(page, key) == 0 then
+    end
+    if is_fresh and lock and is_sweep_due(lock) and closed_ms(page, key) == 0 then
         sweep_slice(lock)
     end
-    if page[key] and closed_ms(page, key) > 0 then
+    if entries_owing > 0 and closed_ms(page, key) > 0 then
         return lock, OWED_POLL_MS
-    elseif is_fresh and lock and lock.unsettled == 1 then
+    elseif not lock then
+        compact(page, key)
+    elseif is_fresh and lock.unsettled == 1 then
         settle(lock)
     end
     return lock

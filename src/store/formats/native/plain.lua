@@ -5,7 +5,7 @@
 -- takes numbers: NOTICE_GRANTED
 -- takes common/builtins: call pack unpack_from sub
 -- takes common/clock: now
--- takes common/header: header
+-- takes common/header: sender sharded
 -- takes common/incarnation: incarnation grace_left
 -- takes common/answer: queued
 -- takes common/record: CLAIM_MAGIC HELD BODY_HEAD ID_TO encode
@@ -13,7 +13,7 @@
 -- takes native/ticket: next_ticket
 -- takes native/summary: TTL_STEP_MS
 -- takes native/key: expire remove_key
--- takes native/list: read_lock add_summary
+-- takes native/list: opened first_of read_lock
 -- takes native/ledger: page_of
 -- takes native/notices: notify
 -- gives: if_callers join_plain leave_plain renew_head
@@ -22,8 +22,8 @@ local LONGEST_PLAIN = 256
 
 -- The first claim's serial and ticket if it is the caller's, who removes it if it is a stray.
 function if_callers(raw)
-    if has_id(raw, header.sender) then
-        return pack('<c14d', sub(raw, CLAIM_ID + #header.sender), ticket_of(raw))
+    if has_id(raw, sender) then
+        return pack('<c14d', sub(raw, CLAIM_ID + #sender), ticket_of(raw))
     end
 end
 
@@ -53,32 +53,35 @@ function join_plain(page, key, head, op)
         expire(key, step_ends, 'GT')
     end
     if length > LONGEST_PLAIN then
-        add_summary((read_lock(key, head, page)))
+        read_lock(key, head, page) -- which gives it a summary
     end
     -- Any other claim ahead is watched in the same way by the one behind it.
     local wait_ms = (deadline < last_ends and deadline or last_ends) - now
     return queued(own_ticket, wait_ms, incarnation.id, last == ticket and if_callers(head))
 end
 
--- `head` is the caller's.
-function leave_plain(key, head)
-    local page = page_of(key)
-    if grace_left > 0 or (page[key] or head) ~= head then
-        return false
+-- Returns whether it removed the claim with this id, and if not, first_of() the key.
+function leave_plain(page, key, id)
+    if opened[key] or grace_left > 0 or (page[key] and page[key].claims) then
+        return false, first_of(key)
     end
-    local heir = call('LINDEX', key, '1')
-    if not heir then
-        remove_key(key, header.sharded and ticket_of(head))
+    local front = call('LRANGE', key, '0', '1')
+    local head, heir = front[1] or false, front[2]
+    if not head or (page[key] or head) ~= head or not has_id(head, id) then
+        return false, head
+    elseif not heir then
+        remove_key(key, sharded and ticket_of(head))
         page[key] = nil
         return true
     end
     local ticket, deadline = unpack_from('<dd', heir, 5)
-    if deadline > now then
-        call('LPOP', key)
-        page[key] = heir
-        notify(NOTICE_GRANTED, heir, ticket, incarnation.id, CLAIM_ID)
-        return true
+    if deadline <= now then
+        return false, head
     end
+    call('LPOP', key)
+    page[key] = heir
+    notify(NOTICE_GRANTED, heir, ticket, incarnation.id, CLAIM_ID)
+    return true
 end
 
 -- `head` is the caller's.

@@ -9,7 +9,7 @@
 -- takes common/builtins: call unpack_from band byte
 -- takes common/clock: now
 -- takes common/callers: change_stamp
--- takes common/header: header
+-- takes common/header: caller known_stamp
 -- takes common/incarnation: grace_left
 -- takes common/recent: recall
 -- takes common/answer: done missing later
@@ -40,15 +40,15 @@ function may_restore(key, op, id)
     if raw and has_id(raw, id) and is_relied_on(raw) then
         return true
     end
-    return grace_left > 0 and header.caller.grace > 0 and op.stamp ~= 0
-        and op.stamp ~= header.caller.stamp and not recall(id)
+    return grace_left > 0 and caller.grace > 0 and op.stamp ~= 0
+        and op.stamp ~= caller.stamp and not recall(id)
         and (not is_in_doubt(op) or band(op.flags, FLAG_WITNESSED) ~= 0)
 end
 
 -- Whether a listed claim cannot be relied on yet by a holder in doubt. In the grace a successor may
 -- still come back, and after it old claims may be taking up the permits.
 function is_unconfirmed(lock, claim, op)
-    return is_in_doubt(op) and op.stamp ~= header.caller.stamp
+    return is_in_doubt(op) and op.stamp ~= caller.stamp
         and (grace_left > 0 or claim.state == WAITING or overflows(lock, lock.held_weight))
 end
 
@@ -146,15 +146,15 @@ local CROWDED_RETRY_MS = 100
 function restore(key, lock, op, old_id)
     -- A request that was sent while its holder was sure could be held up on the way through one
     -- grace, a successor's turn, and into a second grace. So it has to name this one.
-    if grace_left > 0 and header.known_stamp ~= header.caller.stamp then
+    if grace_left > 0 and known_stamp ~= caller.stamp then
         return later(1)
     end
-    local in_doubt = is_in_doubt(op) and op.stamp ~= header.caller.stamp
+    local in_doubt = is_in_doubt(op) and op.stamp ~= caller.stamp
     local state = grace_left == 0 and HELD or in_doubt and DOUBTFUL or RESTORED
     if not install(key, lock, op, state, old_id) then
         -- Should this answer be lost, the next ping must not confirm the claim.
-        if op.stamp == header.caller.stamp then
-            change_stamp(header.caller)
+        if op.stamp == caller.stamp then
+            change_stamp(caller)
         end
         return missing()
     elseif state == DOUBTFUL then

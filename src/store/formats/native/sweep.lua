@@ -7,6 +7,7 @@
 -- takes native/summary: FOR_EVER
 -- takes native/list: claims_between
 -- takes native/ledger: revoke owe
+-- takes native/admit: lacks_rule
 -- takes native/edit: remove_where
 -- gives: is_sweep_due sweep_slice retry_ms
 
@@ -22,6 +23,17 @@ function is_sweep_due(lock)
             and now >= lock.swept_at + SWEEP_PAUSE_MS)
 end
 
+-- For a claim that looks dead. admin.lua says why one that was forced may have to stay.
+local function may_go(lock, raw, ticket, deadline)
+    if deadline ~= FORCED_DEADLINE then
+        return not owe(lock.page, lock.key, ticket)
+    elseif lacks_rule(lock) then
+        return unpack_from('<d', raw, #raw - 7) <= now
+    end
+    revoke(lock.page, lock.key, decode(raw))
+    return true
+end
+
 function sweep_slice(lock)
     local from = lock.sweep_next
     if from == 1 then
@@ -31,10 +43,7 @@ function sweep_slice(lock)
     lock.sweep_next, lock.changed = from + #raws, true
     lock.swept = remove_where(lock, from, raws, function(raw)
         local ticket, deadline = unpack_from('<dd', raw, 5)
-        if deadline == FORCED_DEADLINE then
-            revoke(lock.page, lock.key, decode(raw))
-            return true
-        elseif deadline <= now and not owe(lock.page, lock.key, ticket) then
+        if deadline <= now and may_go(lock, raw, ticket, deadline) then
             return true
         elseif deadline < lock.sweep_earliest then
             lock.sweep_earliest = deadline

@@ -1,7 +1,7 @@
 -- Tickets. They follow the clock, so that an idle lock needs no counter, and never fall.
 --
 -- takes common/clock: now_us
--- takes common/header: header
+-- takes common/header: highest_ticket
 -- gives: next_ticket note_ticket
 
 local high_water = 0
@@ -13,7 +13,7 @@ end
 
 -- `last` is the lock's last ticket, or 0.
 function next_ticket(last)
-    local ticket, seen = now_us, header.highest_ticket
+    local ticket, seen = now_us, highest_ticket
     if ticket <= high_water then
         ticket = high_water + 1
     end

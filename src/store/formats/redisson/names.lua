@@ -1,7 +1,7 @@
 -- What Redisson calls the things that go with a lock's hash. format.c has to agree.
 --
 -- takes common/builtins: try_call find
--- takes common/header: header
+-- takes common/header: sharded
 -- gives: MUTEX_CHANNEL READ_WRITE_CHANNEL WAKE_ONE WAKE_ALL WRITER marker_of announce
 
 MUTEX_CHANNEL, READ_WRITE_CHANNEL = 'redisson_lock__channel:', 'redisson_rwlock:'
@@ -22,6 +22,6 @@ end
 function announce(channel, key, message)
     channel = channel .. tagged(key)
     local classic = try_call('PUBLISH', channel, message)
-    local sharded = header.sharded and try_call('SPUBLISH', channel, message)
+    local sharded = sharded and try_call('SPUBLISH', channel, message)
     return (tonumber(classic) or 0) + (tonumber(sharded) or 0) > 0
 end

@@ -7,7 +7,7 @@
 -- takes numbers: FLAG_TRY
 -- takes common/builtins: call band
 -- takes common/clock: now
--- takes common/header: header
+-- takes common/header: sender
 -- takes common/answer: busy later
 -- takes redisson/names: announce
 -- gives: note_refusal stand_back free
@@ -29,12 +29,12 @@ local function run_of(key)
 end
 
 function note_refusal(key)
-    local run, sender = run_of(key), header.sender
+    local run = run_of(key)
     run.refused = (run.refused and run.refused ~= sender) or sender -- true for several clients
 end
 
 local function note_awaited_release(key)
-    local run, sender = run_of(key), header.sender
+    local run = run_of(key)
     run.since, run.released_at = run.since or now, now
     run.yielder, run.refused = run.refused and run.refused ~= sender and sender, nil
     if now - run.since >= RUN_MS then
@@ -46,7 +46,7 @@ end
 
 -- The answer if the caller has to leave a free lock to others. Whoever had it last comes last.
 function stand_back(key, flags)
-    local run, sender = runs[key], header.sender
+    local run = runs[key]
     if not run or not run.since or band(flags, FLAG_TRY) ~= 0 then
         return nil
     end
