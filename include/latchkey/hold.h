@@ -58,8 +58,8 @@ LK_API const lk_hold_t *lk_hold_member(const lk_hold_t *hold, size_t index);
 
 /* Ends and frees the hold whatever it returns, except LK_INVALID and LK_UNSUPPORTED, and leaves its
  * claim in Redis for `keep_ms`: for once-a-period jobs, or hand-over to a worker. `receipt`, which
- * may be NULL, gets printable text for lk_adopt(). Not for multi-locks. Nobody puts a detached
- * claim back if the server restarts without it. */
+ * may be NULL, gets printable text for lk_adopt(). Not for multi-locks. Nobody restores a detached
+ * claim if the server loses it. */
 LK_API lk_status_t lk_detach(lk_hold_t *hold, int64_t keep_ms, char receipt[LK_RECEIPT_SIZE]);
 
 /* Takes over a detached claim with its token. A receipt works once: LK_LOST if it was used or has

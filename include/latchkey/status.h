@@ -12,8 +12,7 @@
 #define LK_API __attribute__((visibility("default")))
 #endif
 #define LK_MUST_CHECK __attribute__((warn_unused_result))
-#define LK_APPENDED __attribute__((aligned(8))) /* keeps a new field out of an old tail's padding  \
-                                                 */
+#define LK_APPENDED __attribute__((aligned(8))) /* keeps a field out of an older tail's padding */
 
 typedef struct lk_client lk_client_t;
 typedef struct lk_handle lk_lock_t;

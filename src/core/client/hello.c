@@ -2,6 +2,10 @@
 
 #include "core/client/sync_op.h"
 
+enum {
+    LONGEST_SILENCE_MS = 500
+};
+
 /* Sends the operation to all shards at once, and raises `*grace_left_ms` to what they answer. */
 static lk_status_t ask_shards(lk_client_t *client, lk_op_t hello, size_t count,
                               int64_t *grace_left_ms)
@@ -30,6 +34,23 @@ static lk_status_t ask_shards(lk_client_t *client, lk_op_t hello, size_t count,
     return worst.status;
 }
 
+/* A server does not count a long silence towards its grace, since that could be a step of its
+ * clock. So it is asked again and again, but its word cannot make the wait more than twice as long.
+ */
+static void await_grace(lk_client_t *client, lk_op_t hello, size_t shards, int64_t left_ms)
+{
+    const lk_time_t give_up_at = lk_after_ms(lk_now(), 2 * MIN(left_ms, LK_GRACE_MAX_MS));
+    while (left_ms > 0 && lk_now() < give_up_at) {
+        const bool is_last = left_ms <= LONGEST_SILENCE_MS;
+        g_usleep((gulong)MIN(left_ms, LONGEST_SILENCE_MS) * 1000);
+        const int64_t expected_ms = left_ms - LONGEST_SILENCE_MS;
+        left_ms = 0;
+        hello.deadline = lk_after_ms(lk_now(), LONGEST_SILENCE_MS);
+        if (!is_last && ask_shards(client, hello, shards, &left_ms) != LK_OK)
+            left_ms = expected_ms;
+    }
+}
+
 static lk_status_t count_shards(lk_client_t *client, lk_time_t deadline, size_t *count)
 {
     lk_engine_t *engine = lk_client_enter(client, LK_CLIENT_DRAINING);
@@ -50,7 +71,8 @@ lk_status_t lk_hello(lk_client_t *client, const lk_type_spec_t *type)
     int64_t grace_left_ms = 0;
     lk_status_t status = LK_OK;
     /* A plain URL turns out to be a cluster only once its server has answered. */
-    for (size_t asked = 0, shards = 0; status == LK_OK; asked = shards) {
+    size_t asked = 0;
+    for (size_t shards = 0; status == LK_OK; asked = shards) {
         if ((status = count_shards(client, deadline, &shards)) != LK_OK || shards <= asked)
             break;
         /* A silent shard is not waited for to the end if another has answered. */
@@ -60,8 +82,7 @@ lk_status_t lk_hello(lk_client_t *client, const lk_type_spec_t *type)
         if (status == LK_UNAVAILABLE)
             status = ask_shards(client, hello, shards, &grace_left_ms);
     }
-    /* The grace may be another client's, and so longer than this one's. */
-    if (status == LK_OK && grace_left_ms > 0)
-        g_usleep((gulong)MIN(grace_left_ms, LK_GRACE_MAX_MS) * 1000);
+    if (status == LK_OK)
+        await_grace(client, hello, asked, grace_left_ms);
     return status;
 }
