@@ -127,11 +127,6 @@ bool lk_pool_is_running_here(const lk_pool_t *pool)
     return running_here == pool;
 }
 
-bool lk_pool_is_running(void)
-{
-    return running_here != NULL;
-}
-
 static void *run_worker(void *data)
 {
     lk_pool_t *pool = data;

@@ -20,7 +20,6 @@ size_t lk_pool_run(lk_pool_t *pool);
 
 /* Whether the calling thread is inside one of the pool's jobs. */
 bool lk_pool_is_running_here(const lk_pool_t *pool);
-bool lk_pool_is_running(void); /* as that, for any pool; needs no mutex */
 
 /* Runs every job that is left, joins the threads, dropping the mutex meanwhile, and frees the
  * pool. Not from inside one of its jobs. Accepts NULL. */

@@ -1,5 +1,5 @@
-/* A latch is no claim in Redis (formats/native/latch.lua), but a wait for one lives as a claim
- * does. */
+/* A latch (store/formats/native/latch.lua) has no claims in Redis, but a wait for one uses a
+ * claim's state machine, for its retries and its subscription. */
 #include "core/client/sync_op.h"
 #include "core/single/acquire.h"
 

@@ -167,9 +167,9 @@ void lk_listener_attach(lk_hold_t *hold, size_t index)
     notify(attachment);
 }
 
-static void detach(attachment_t *attachment)
+static void detach(lk_hold_t *member, attachment_t *attachment)
 {
-    attachment_t **place = &attachment->member->attachments;
+    attachment_t **place = &member->attachments;
     while (*place != attachment)
         place = &(*place)->next;
     *place = attachment->next;
@@ -184,14 +184,14 @@ void lk_listener_detach(lk_hold_t *hold, size_t index)
     lk_hold_t *member = hold->listener != NULL ? hold->listener->attachments[index].member : NULL;
     if (member == NULL)
         return;
-    detach(&hold->listener->attachments[index]);
+    detach(member, &hold->listener->attachments[index]);
     lk_listeners_notify(member); /* another listener may now be the one to hear of a loss */
 }
 
 void lk_listeners_detach(lk_hold_t *member)
 {
     while (member->attachments != NULL)
-        detach(member->attachments);
+        detach(member, member->attachments);
 }
 
 void lk_listener_await(const lk_hold_t *hold)

@@ -159,8 +159,7 @@ static bool deliver(attempt_t *attempt)
     for (size_t i = 0; i < attempt->count; i++) {
         lk_hold_t *granted = attempt->members[i].request.hold;
         locked = lk_client_switch(locked, lk_hold_client(granted));
-        /* A member that was granted early must not spend its `lease_ms` on the wait for the rest.
-         */
+        /* One that was granted early must not spend its `lease_ms` on the wait for the rest. */
         if (options->lease_ms > 0 && !at_once && lk_hold_claim(granted) != NULL)
             lk_drive_event(granted->claim, LK_ON_NEW_LIMIT);
         lk_listener_attach(hold, attempt->members[i].listed_at);
@@ -168,7 +167,7 @@ static bool deliver(attempt_t *attempt)
     }
     lk_client_switch(locked, NULL);
     for (size_t i = 0; !intact && i < attempt->count; i++)
-        lk_hold_ref(attempt->members[i].request.hold); /* the members keep theirs, to release */
+        lk_hold_ref(attempt->members[i].request.hold); /* one for `hold`, one for the request */
     return intact;
 }
 
@@ -195,8 +194,7 @@ static void plan_for(attempt_t *attempt, size_t lacking, lk_time_t now)
     attempt->end = end;
 }
 
-/* `lacking` is the first member's hold that cannot be relied on, or NULL if that member has none.
- */
+/* `lacking` is the hold of the member that first_lacking() found, which may be NULL. */
 static void explain_time_running_out(lk_future_t *result, const lk_hold_t *lacking)
 {
     const bool in_doubt = lacking != NULL && lk_hold_check(lacking) == LK_UNAVAILABLE;
@@ -246,7 +244,8 @@ static bool plan_round(attempt_t *attempt)
     }
     if (!hopeless)
         explain_time_running_out(result, attempt->members[lacking].request.hold);
-    /* A caller who is told that it has none should find the others free. */
+    /* Wait for the releases, or a caller that then tries a member singly could find it still held.
+     */
     const lk_time_t confirm_by =
         lk_after_ms(now, attempt->members[0].request.future.client->settings.timeout_ms);
     release_members(attempt, 0, attempt->done == NULL ? MIN(give_up_at, confirm_by) : 0);
@@ -270,7 +269,9 @@ lk_status_t lk_multi_acquire(lk_hold_t *hold, const lk_terms_t *terms,
     return status;
 }
 
-/* The round may end, and the attempt with it, before this returns. */
+/* Once a member's mutex is dropped, a callback thread may finish the round, free the attempt and
+ * drop the last reference to a client. The handle keeps the clients alive until their mutexes are
+ * let go. */
 static void start_round_async(attempt_t *attempt)
 {
     lk_lock_t *lock = lk_lock_ref(attempt->hold->lock);

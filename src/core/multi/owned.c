@@ -38,8 +38,8 @@ lk_status_t lk_multi_unlock(lk_hold_t *hold, lk_time_t give_up_at)
 static lk_status_t lock_members(lk_hold_t *hold, const lk_terms_t *terms)
 {
     const lk_multi_t *multi = hold->lock->multi;
-    g_autofree lk_tickets_t *tickets = g_new0(lk_tickets_t, multi->count);
-    g_autofree lk_hold_t **reentered = g_new0(lk_hold_t *, multi->count);
+    lk_tickets_t *tickets = g_new0(lk_tickets_t, multi->count);
+    lk_hold_t **reentered = g_new0(lk_hold_t *, multi->count);
     lk_status_t status = LK_OK;
     for (size_t i = 0; i < multi->count && status == LK_OK; i++) {
         const struct lk_multi_member *member = &multi->members[i];
@@ -62,6 +62,8 @@ static lk_status_t lock_members(lk_hold_t *hold, const lk_terms_t *terms)
             lk_client_unlock(lk_hold_client(reentered[i]));
         }
     }
+    g_free(tickets);
+    g_free(reentered);
     return status;
 }
 
