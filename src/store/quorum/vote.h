@@ -29,8 +29,7 @@ typedef struct lk_seat {
     bool undoing; /* `op` is a release that is retried for as long as the claim could last */
     lk_ballot_t ballot;
     lk_answer_t answer;        /* until the vote is decided; owns its contact, storage and error */
-    uint64_t sure_incarnation; /* the server's when it last had the claim while the hold was not in
-                                  doubt */
+    uint64_t sure_incarnation; /* in which it last had the claim while the hold was sure */
 } lk_seat_t;
 
 typedef struct lk_vote {

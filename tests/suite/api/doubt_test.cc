@@ -199,6 +199,13 @@ TEST_F(QuorumDoubt, LastsWhileAMajorityIsSilent)
     Heard heard;
     Client client(url("restart_grace_ms=1000"));
     Hold hold(Lock(client, "stock"), heard.listen());
+    // The grant needed only three servers, but the last two and the first must all have sealed the
+    // claim. Another lock's cycle follows the seal on each connection.
+    ASSERT_TRUE(await_keys(all, 1));
+    Hold other(Lock(client, "other"));
+    ASSERT_TRUE(await_keys(all, 2));
+    ASSERT_OK(other.release());
+    ASSERT_TRUE(await_keys(all, 1));
     each({0, 1, 2}, test_server_freeze);
     EXPECT_TRUE(heard.comes_to('?'));
     each({0}, test_server_thaw);
