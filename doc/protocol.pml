@@ -23,7 +23,7 @@ byte claims, faults, without;
 #define RESTART_GRACE 6
 #define PROMOTION_GRACE 7
 #define SURE_SINCE_BIRTH 8
-#define WITNESS 9
+#define WATCHING 9
 #define GIVING_WAY 10
 #define WAITING_OUT_GRACE 11
 #define LIVE_CHECK 12
@@ -92,7 +92,7 @@ Client client[CLAIMS];
 
 bit in_grace, deposed_runs;
 bit copy_has_lost_data; /* it has claims that the primary has lost since */
-bit only_exclusion;     /* lost data has come back, or a witness was wrong */
+bit only_exclusion;     /* lost data has come back, or a holder was wrong about an outage */
 bit over;               /* the clients that remain can break no promise */
 byte tickets, last_token;
 
@@ -242,7 +242,7 @@ inline acquire(c, heard) {
     fi
 }
 
-/* A claim that is not `certain` is its witness's word alone, and waits to be confirmed. */
+/* A claim that is not `certain` rests on the outage that its holder watched, and waits to be confirmed. */
 inline restore(c, certain, heard) {
     rival = 0;
     EACH(j) {
@@ -268,7 +268,7 @@ inline restore(c, certain, heard) {
         :: certain -> confirm(c, heard)
         :: else ->
             extend(c);
-            WHEN(client[c].overlooked && WITH(WITNESS), only_exclusion = 1)
+            WHEN(client[c].overlooked && WITH(WATCHING), only_exclusion = 1)
         fi
     fi
 }
@@ -293,7 +293,7 @@ inline judge(c, heard) {
 #define FOUND(c) (LIVES(PRIMARY, c) || AT(PRIMARY, c).dead && !WITH(LIVE_CHECK))
 #define VOUCHED(c) (client[c].in_ledger || AT(PRIMARY, c).state == WAITING || !WITH(LEDGER_VOUCHES))
 
-/* Also an acquire that is sent again. A holder in doubt always claims to be a witness, since one
+/* Also an acquire that is sent again. A holder in doubt always claims to have watched, since one
  * that does not is lost, which is the same as giving up. */
 inline renew(c, says_sure, heard) {
     open(PRIMARY);

@@ -19,7 +19,8 @@ typedef void (*lk_lost_cb)(const lk_hold_t *hold, void *user_data);
 
 /* Runs with true when the hold falls into doubt, and with false when it has been confirmed again.
  * The calls alternate and never overlap; doubt that ends in a loss is followed by `on_lost` alone.
- * A multi-lock is in doubt while any member is. Otherwise as for `on_lost`. */
+ * `on_lost` never overtakes a call with false, so return from that one promptly. A multi-lock is in
+ * doubt while any member is. Otherwise as for `on_lost`. */
 typedef void (*lk_doubt_cb)(const lk_hold_t *hold, bool in_doubt, void *user_data);
 
 /* Start from LK_OPTIONS_INIT. Fields are only ever appended, and those beyond `size` read as 0. */

@@ -167,7 +167,7 @@ typedef enum lk_outcome {
 typedef struct lk_claim_answer {
     uint64_t ticket; /* a latch's round is its ticket */
     int64_t wait_ms; /* after which what is in the way may have run out */
-    uint64_t reaps;  /* the count that a grant message has to match */
+    uint64_t sweeps; /* the count that a grant message has to match */
 } lk_claim_answer_t;
 
 typedef struct lk_deadlock_answer {

@@ -28,7 +28,7 @@ typedef struct lk_notice {
     lk_notice_kind_t kind;
     uint64_t serial;
     uint64_t ticket;
-    uint64_t reaps;
+    uint64_t sweeps;
 } lk_notice_t;
 
 /* A claim's interest in news. Starts zeroed. */

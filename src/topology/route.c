@@ -238,6 +238,17 @@ bool lk_route_is_current(lk_route_t *route, lk_time_t now)
     return route->strategy->is_current == NULL || route->strategy->is_current(route, now);
 }
 
+int64_t lk_route_surveyed_offset(lk_node_t *node)
+{
+    return server_of(node)->seen.offset;
+}
+
+unsigned lk_route_surveyed_acks(lk_node_t *node, int64_t offset)
+{
+    const lk_replication_t *seen = &server_of(node)->seen;
+    return lk_replicas_following(seen, offset) - seen->filling;
+}
+
 lk_status_t lk_route_survey_appointed(lk_route_t *route, lk_server_t *server,
                                       const lk_replication_t *seen, lk_error_t *error)
 {

@@ -107,6 +107,11 @@ bool lk_route_is_current(lk_route_t *route, lk_time_t now);
 lk_status_t lk_route_survey(lk_route_t *route, lk_node_t *node, const char *info,
                             lk_error_t *error);
 
+/* By the node's last survey: the offset of its replication stream, and how many replicas had
+ * acknowledged an offset. */
+int64_t lk_route_surveyed_offset(lk_node_t *node);
+unsigned lk_route_surveyed_acks(lk_node_t *node, int64_t offset);
+
 /* The server behind a plain URL has been without any replica for this long, by its own record. That
  * spares a client which has only just connected the wait that earlier ones have sat out. */
 void lk_route_deserted(lk_route_t *route, int64_t for_ms);

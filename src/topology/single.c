@@ -17,13 +17,14 @@
 typedef struct witness {
     lk_witness_t base;
     lk_replication_t said;
-    lk_time_t served_at; /* when its count of FCALLs was last seen to rise, or 0 */
+    lk_time_t in_use_until; /* clients are taken to be locking on it until then */
 } witness_t;
 
 typedef struct single {
     lk_route_t *route;
     lk_server_t *server;
-    lk_time_t met_at;     /* when a survey first found this primary; 0 if INFO is denied */
+    lk_time_t met_at; /* when a survey first found this primary; 0 if INFO is denied */
+    lk_time_t surveyed_at;
     lk_time_t checked_at; /* when a new connection was last tried */
 
     lk_probe_script_t address_script;
@@ -54,13 +55,19 @@ static lk_status_t take_info(lk_probe_t *probe, size_t question, const redisRepl
                              lk_error_t *error)
 {
     witness_t *witness = LK_CONTAINER(probe, witness_t, base.probe);
-    const bool blind = single_of(witness->base.set)->met_at == 0;
-    if (reply->type != REDIS_REPLY_STRING && !blind)
+    const single_t *single = single_of(witness->base.set);
+    if (reply->type != REDIS_REPLY_STRING && single->met_at != 0)
         return lk_probe_refused(probe, question, reply, error);
     const int64_t fcalls = witness->said.fcalls;
+    /* A first count may date from an earlier term. It stands only until a holder there would have
+     * pinged, which is too short to put the holders here in doubt. */
+    const lk_time_t believed_for =
+        witness->said.run_id[0] != '\0'
+            ? third_of_lease(single)
+            : single->route->settings->restart_grace_ms * LK_MILLISECOND * 3 / 8;
     lk_replication_parse(reply->type == REDIS_REPLY_STRING ? reply->str : "", &witness->said);
     if (!witness->said.replica && witness->said.fcalls > MAX(fcalls, 0))
-        witness->served_at = lk_now();
+        witness->in_use_until = lk_now() + believed_for;
     return LK_OK;
 }
 
@@ -85,8 +92,7 @@ static bool has_rival(const single_t *single)
 {
     for (guint i = 1; i < single->witnesses.all->len; i++) {
         const witness_t *replica = lk_witness_at(&single->witnesses, i);
-        if (!replica->said.replica && replica->served_at != 0 &&
-            lk_now() < replica->served_at + third_of_lease(single) &&
+        if (!replica->said.replica && lk_now() < replica->in_use_until &&
             strcmp(replica->said.former_stream, single->address->said.stream) == 0)
             return true;
     }
@@ -128,7 +134,7 @@ static void on_heard(lk_witnesses_t *witnesses, lk_time_t since)
     lk_server_t *server = single->server;
     const witness_t *address = single->address;
     lk_route_report(single->route);
-    if (since <= MAX(server->node.witnessed_at, single->met_at))
+    if (single->met_at == 0 || since <= MAX(server->node.witnessed_at, single->met_at))
         return;
     if (address->base.dated < since || address->said.replica ||
         !lk_replication_is_same_term(&address->said, &server->seen)) {
@@ -187,7 +193,10 @@ static lk_status_t survey(lk_route_t *route, lk_server_t *server, const lk_repli
         return lk_error_set(error, LK_UNAVAILABLE, "%s is a replica now", address);
 
     const bool is_new = single->met_at == 0 || !lk_replication_is_same_term(seen, &server->seen);
-    const bool is_successor = is_new && strcmp(seen->former_stream, server->seen.stream) == 0;
+    /* After a long absence, the successor may itself have been succeeded. */
+    const bool is_successor = is_new && strcmp(seen->former_stream, server->seen.stream) == 0 &&
+                              lk_now() < single->surveyed_at + third_of_lease(single);
+    single->surveyed_at = lk_now();
     if (is_new)
         start_afresh(single);
     /* For all that a newcomer knows, the replica left a moment ago to be promoted. So may one that

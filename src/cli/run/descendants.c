@@ -94,15 +94,24 @@ void cli_stop_descendants(GHashTable *stopped)
     }
 }
 
+/* A scan misses a process whose parent ends while /proc is being read. */
+static gboolean continue_missed(void *pid, void *value, void *unused)
+{
+    (void)value;
+    (void)unused;
+    kill(GPOINTER_TO_INT(pid), SIGCONT);
+    return TRUE;
+}
+
 void cli_continue_descendants(GHashTable *stopped)
 {
     g_autoptr(GArray) found = find_descendants();
     for (guint i = found->len; i-- > 0;) {
         const pid_t pid = g_array_index(found, process_t, i).pid;
-        if (g_hash_table_contains(stopped, GINT_TO_POINTER(pid)))
+        if (g_hash_table_remove(stopped, GINT_TO_POINTER(pid)))
             kill(pid, SIGCONT);
     }
-    g_hash_table_remove_all(stopped);
+    g_hash_table_foreach_remove(stopped, continue_missed, NULL);
 }
 
 pid_t cli_immune_descendant(void)

@@ -19,9 +19,10 @@
 typedef struct duty {
     const cli_program_t *program;
     int channel;
-    int children; /* a signalfd for SIGCHLD: one has ended, stopped or been continued */
-    pid_t child;  /* 0 once reaped */
-    pid_t group;
+    int children;     /* a signalfd for SIGCHLD: one has ended, stopped or been continued */
+    pid_t child;      /* 0 once reaped */
+    pid_t group;      /* 0 until the program starts */
+    int early_signal; /* to forward once it has */
     cli_order_t order;
     cli_verdict_t verdict;
     bool paused;
@@ -75,8 +76,10 @@ static void signal_all(const duty_t *duty, int number)
 }
 
 /* A signal that asks a job to end goes to all of it, as a terminal would send it. */
-static void forward(const duty_t *duty, int number)
+static void forward(duty_t *duty, int number)
 {
+    if (duty->group == 0)
+        duty->early_signal = number;
     if (duty->child == 0)
         return;
     const bool for_job = number != SIGUSR1 && number != SIGUSR2;
@@ -177,6 +180,31 @@ static void enforce_deadlines(duty_t *duty)
     }
 }
 
+/* Doubt may have begun since the command looked, and the program must not start in it. */
+static bool await_certainty(duty_t *duty)
+{
+    const cli_deadlines_t *due = &duty->order.due;
+    while (take_orders(duty)) {
+        const int64_t now = cli_now_ms();
+        if (now >= MIN(due->term_at, due->kill_at))
+            break;
+        if (now < due->pause_at)
+            return true;
+        poll(&(struct pollfd){duty->channel, POLLIN, 0}, 1, PAUSED_SLEEP_MS);
+    }
+    return false;
+}
+
+static void run_program(duty_t *duty)
+{
+    duty->verdict.ended = !await_certainty(duty);
+    if (duty->verdict.ended || (duty->verdict.start_error = start_program(duty)) != 0)
+        return;
+    if (duty->early_signal != 0)
+        forward(duty, duty->early_signal);
+    enforce_deadlines(duty);
+}
+
 /* Under a name of its own, so that killing the command by name spares it. */
 static _Noreturn void become_warden(duty_t *duty)
 {
@@ -188,9 +216,10 @@ static _Noreturn void become_warden(duty_t *duty)
     prctl(PR_SET_NAME, "lk-warden");
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     duty->children = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
-    duty->verdict.start_error = duty->children < 0 ? errno : start_program(duty);
-    if (duty->verdict.start_error == 0)
-        enforce_deadlines(duty);
+    if (duty->children < 0)
+        duty->verdict.start_error = errno;
+    else
+        run_program(duty);
     send(duty->channel, &duty->verdict, sizeof duty->verdict, MSG_NOSIGNAL);
     _exit(0);
 }

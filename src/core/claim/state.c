@@ -86,10 +86,10 @@ static unsigned on_granted(lk_claim_state_t *state, const lk_claim_event_t *even
  * is worth a round trip saved only if the hold is brief. Any other waiter asks first, which
  * confirms its full lease or sets its limit. */
 static unsigned on_grant_message(lk_claim_state_t *state, const lk_claim_event_t *event,
-                                 uint32_t reaps, lk_time_t now)
+                                 uint32_t sweeps, lk_time_t now)
 {
     const lk_time_t room_to_raise = place_ms(state) * LK_MILLISECOND / 3;
-    if (!event->brief || reaps != state->reaps || state->limit_ms > 0 ||
+    if (!event->brief || sweeps != state->sweeps || state->limit_ms > 0 ||
         now + room_to_raise >= state->valid_until || now >= event->sure_until) {
         prompt(state, now);
         return 0;
@@ -107,7 +107,7 @@ static unsigned on_queued(lk_claim_state_t *state, const lk_claim_event_t *event
     const lk_answer_t *answer = event->answer;
     state->phase = LK_PHASE_WAITING;
     state->valid_until = lk_safe_until(answer->sent_at, place_ms(state));
-    state->reaps = (uint32_t)answer->claim.reaps;
+    state->sweeps = (uint32_t)answer->claim.sweeps;
     state->send_at = MIN(renewal_time(answer->sent_at, place_ms(state)),
                          lk_after_ms(now, answer->claim.wait_ms + 1));
     if ((event->capabilities & LK_CAN_WAKE) == 0) {
@@ -117,7 +117,7 @@ static unsigned on_queued(lk_claim_state_t *state, const lk_claim_event_t *event
     if (state->promised_ticket != state->ticket)
         return 0;
     state->promised_ticket = 0;
-    return on_grant_message(state, event, state->promised_reaps, now);
+    return on_grant_message(state, event, state->promised_sweeps, now);
 }
 
 static void on_refused(lk_claim_state_t *state, const lk_claim_event_t *event, lk_time_t now)
@@ -243,9 +243,9 @@ static unsigned on_notice(lk_claim_state_t *state, const lk_claim_event_t *event
     }
     if (state->phase == LK_PHASE_ASKING && notice->kind == LK_NOTICE_GRANTED) {
         state->promised_ticket = notice->ticket;
-        state->promised_reaps = (uint32_t)notice->reaps;
+        state->promised_sweeps = (uint32_t)notice->sweeps;
     } else if (state->phase == LK_PHASE_WAITING && is_own && notice->kind == LK_NOTICE_GRANTED) {
-        return on_grant_message(state, event, (uint32_t)notice->reaps, now);
+        return on_grant_message(state, event, (uint32_t)notice->sweeps, now);
     } else if (state->phase <= LK_PHASE_WAITING && (is_own || !state->exact)) {
         /* Redis may have answered "granted", then forced the claim out, and this notice have
          * overtaken that answer. So drop the operation in flight and ask again. */

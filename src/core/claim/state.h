@@ -34,8 +34,8 @@ typedef struct lk_claim_state {
      * grant message counts only if it has the same number. Otherwise this could happen: the primary
      * is deposed and does not know; holder A renews at its successor; A's claim runs out at the old
      * primary, which sweeps it and tells waiter B that it is granted. */
-    uint32_t reaps;
-    uint32_t promised_reaps;
+    uint32_t sweeps;
+    uint32_t promised_sweeps;
     uint64_t promised_ticket; /* from a grant message that came ahead of the answer, or 0 */
 
     lk_phase_t phase;

@@ -99,7 +99,7 @@ static const char *outage_cause(const lk_claim_t *claim)
 {
     if (claim->trouble != NULL)
         return claim->trouble;
-    return awaits_grace(claim) ? "Redis has restarted or failed over, and admits nobody yet"
+    return awaits_grace(claim) ? "Redis has restarted or failed over, and is in its grace"
                                : "Redis did not answer in time";
 }
 

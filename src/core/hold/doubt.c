@@ -15,7 +15,7 @@ typedef struct lk_doubt_group {
     lk_loop_t *loop;
     const lk_contact_t *contact; /* kept alive by the claims; not to be followed without one */
     lk_list_t claims;
-    lk_time_t doubted_from; /* the `sure_until` that the holds are in doubt for, or 0 */
+    bool in_doubt;
     lk_timer_t timer;
     lk_time_t due; /* of the timer */
 } group_t;
@@ -23,19 +23,18 @@ typedef struct lk_doubt_group {
 static void update_hold(const group_t *group, const lk_claim_t *claim, lk_time_t now)
 {
     if (claim->hold != NULL && lk_claim_check(claim, now) != LK_LOST)
-        lk_turn_set_doubt(claim->hold, group->doubted_from != 0, now);
+        lk_turn_set_doubt(claim->hold, group->in_doubt, now);
 }
 
 static void update(group_t *group, lk_time_t now)
 {
     const lk_time_t sure_until = group->contact->sure_until;
-    const lk_time_t doubted_from = now >= sure_until ? MAX(sure_until, 1) : 0;
-    if (group->doubted_from != doubted_from) {
-        group->doubted_from = doubted_from;
+    if (group->in_doubt != (now >= sure_until)) {
+        group->in_doubt = now >= sure_until;
         LK_LIST_EACH (hook, &group->claims)
             update_hold(group, LK_CONTAINER(hook, lk_claim_t, doubt_hook), now);
     }
-    const lk_time_t due = doubted_from != 0 ? now + RECHECK : sure_until;
+    const lk_time_t due = group->in_doubt ? now + RECHECK : sure_until;
     if (!lk_timer_is_running(&group->timer) || due < group->due) {
         group->due = due;
         lk_timer_start(group->loop, &group->timer, due);

@@ -28,7 +28,8 @@ typedef struct lk_listener {
     bool told_in_doubt; /* on_doubt's last argument */
     bool telling_doubt; /* on_doubt is running */
     bool over;          /* a member is lost or given up, so doubt is no longer of interest */
-    bool told_lost;
+    bool heard_of_loss;
+    bool loss_to_tell;
 
     attachment_t attachments[];
 } listener_t;
@@ -56,12 +57,15 @@ static bool hears_of_loss(const attachment_t *attachment)
 }
 
 /* Under `listeners_mutex`. If doubt has ended and begun again since on_doubt last heard of it, it
- * hears of neither: an end that is out of date would tell the application to go on. */
+ * hears of neither: an end that is out of date would tell the application to go on. For the same
+ * reason a loss does not overtake the end of a doubt. */
 static news_t take_news(const attachment_t *attachment)
 {
     listener_t *listener = attachment->listener;
-    if (attachment->member->loss != NULL && !listener->told_lost && hears_of_loss(attachment)) {
-        listener->told_lost = true;
+    if (attachment->member->loss != NULL && !listener->heard_of_loss && hears_of_loss(attachment))
+        listener->heard_of_loss = listener->loss_to_tell = true;
+    if (listener->loss_to_tell && (!listener->telling_doubt || listener->told_in_doubt)) {
+        listener->loss_to_tell = false;
         return LOST;
     }
     if (listener->on_doubt == NULL || listener->over || listener->telling_doubt ||
@@ -197,10 +201,13 @@ void lk_listeners_detach(lk_hold_t *member)
 void lk_listener_await(const lk_hold_t *hold)
 {
     const listener_t *listener = hold->listener;
-    if (listener == NULL || listener->running == 0)
+    if (listener == NULL || listener->running == 0 || lk_hold_is_inherited(lk_hold_member(hold, 0)))
         return;
+    int cancel_state = 0;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
     const unsigned own = running_here == listener;
     const lk_time_t give_up_at = lk_now() + COURTESY;
     while (listener->running > own && lk_now() < give_up_at)
         g_usleep(200);
+    pthread_setcancelstate(cancel_state, NULL);
 }

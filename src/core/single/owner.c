@@ -1,5 +1,6 @@
 #include "core/single/owner.h"
 
+#include "core/hold/listener.h"
 #include "core/single/release.h"
 
 #include <unistd.h>
@@ -226,7 +227,11 @@ void lk_owner_release_all(const lk_client_t *client)
         }
     }
     lk_release_all(holds, singles, client == NULL ? LK_NEVER : 0);
-    for (size_t i = 0; i < total; i++)
-        if (i < singles || i >= multis_from)
-            lk_hold_unref(holds[i]);
+    for (size_t i = 0; i < total; i++) {
+        if (i >= singles && i < multis_from)
+            continue;
+        if (client == NULL)
+            lk_listener_await(holds[i]);
+        lk_hold_unref(holds[i]);
+    }
 }

@@ -311,8 +311,8 @@ static unsigned doubt_flags(const fcall_t *call, const lk_redis_op_t *op)
 {
     if (op->doubt_at == 0 || call->sent_at < op->doubt_at)
         return 0;
-    const bool witnessed = lk_outage_covers(&call->primary->outage, op->doubt_at, call->sent_at);
-    return LK_FLAG_IN_DOUBT | (witnessed ? LK_FLAG_WITNESSED : 0);
+    const bool watched = lk_outage_covers(&call->primary->outage, op->doubt_at, call->sent_at);
+    return LK_FLAG_IN_DOUBT | (watched ? LK_FLAG_WATCHED : 0);
 }
 
 static void pack_header(const fcall_t *call)

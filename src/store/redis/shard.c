@@ -55,8 +55,10 @@ static void on_survey(lk_command_t *command, const redisReply *reply, const lk_e
     const bool was_fit = shard->fit;
     shard->fit = status == LK_OK;
     shard->primary.trouble.status = LK_OK;
-    if (was_fit && shard->fit)
+    if (was_fit && shard->fit) {
+        lk_writes_take_survey(&shard->main.writes);
         return;
+    }
 
     /* The first survey may have shown that the keys belong elsewhere. */
     lk_list_t ops;

@@ -599,7 +599,7 @@ void lk_wire_notices(lk_cursor_t *cursor, const lk_store_events_t *events, void 
         lk_notice_t notice = {.kind = (lk_notice_kind_t)take_integer(cursor, 1)};
         notice.serial = take_serial(cursor);
         notice.ticket = take_number(cursor);
-        notice.reaps = take_number(cursor);
+        notice.sweeps = take_number(cursor);
         if (cursor->broken)
             return;
         events->notice(owner, &notice);

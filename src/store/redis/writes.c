@@ -89,9 +89,30 @@ void lk_writes_complete(lk_writes_t *writes)
     }
 }
 
+void lk_writes_take_survey(lk_writes_t *writes)
+{
+    lk_node_t *node = writes->pipe->primary->node;
+    if (lk_list_is_empty(&writes->unacknowledged))
+        return;
+    const unsigned acks = lk_route_surveyed_acks(node, writes->mark);
+    bool mark_needed = false;
+    LK_LIST_EACH (hook, &writes->unacknowledged) {
+        lk_redis_op_t *op = LK_CONTAINER(hook, lk_redis_op_t, hook);
+        if (op->answered_at >= writes->marked_at)
+            break;
+        op->acks = (uint16_t)MAX(op->acks, acks);
+        mark_needed |= op->acks < acks_to_await(node, op->write);
+    }
+    if (!mark_needed) {
+        writes->marked_at = lk_now();
+        writes->mark = lk_route_surveyed_offset(node);
+    }
+    lk_writes_complete(writes);
+}
+
 void lk_writes_repeat(lk_writes_t *writes)
 {
-    writes->last_sent_at = writes->last_answered_at = 0;
+    writes->last_sent_at = writes->last_answered_at = writes->marked_at = 0;
     writes->acks_lacking = 0;
     LK_LIST_EACH (hook, &writes->unacknowledged) {
         lk_redis_op_t *op = LK_CONTAINER(hook, lk_redis_op_t, hook);

@@ -14,6 +14,9 @@ typedef struct lk_writes {
     bool short_of_replicas; /* the last WAIT ran out */
     lk_timer_t ask_again;
 
+    lk_time_t marked_at; /* the writes that were answered before this, or 0 for none, */
+    int64_t mark;        /* are in the replication stream before this offset */
+
     uint64_t waits_sent;
     struct lk_wait {
         struct lk_writes *writes;
@@ -30,6 +33,10 @@ void lk_writes_add(lk_writes_t *writes, lk_redis_op_t *op, const lk_answer_t *an
 
 /* Ends a batch with a WAIT, if there is a replica to wait for. */
 void lk_writes_await_replicas(lk_writes_t *writes);
+
+/* Takes the acknowledgements that a survey on this connection has just shown. A WAIT that is
+ * repeated waits for a later offset each time, which a distant replica never reaches in time. */
+void lk_writes_take_survey(lk_writes_t *writes);
 
 /* Completes those that count by now. */
 void lk_writes_complete(lk_writes_t *writes);

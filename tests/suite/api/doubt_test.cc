@@ -124,6 +124,52 @@ TEST_F(HeardDoubt, ThatEndsInALossIsNotSaidToEnd)
     heal();
 }
 
+// Otherwise the last word that the application hears would be to go on.
+TEST_F(HeardDoubt, ALossDoesNotOvertakeTheEndOfADoubt)
+{
+    static std::atomic<bool> ending, ended, lost_after;
+    ending = ended = lost_after = false;
+    lk_options_t options = renewed(4000);
+    options.on_lost = [](const lk_hold_t *, void *) { lost_after = ended.load(); };
+    options.on_doubt = [](const lk_hold_t *hold, bool in_doubt, void *) {
+        if (in_doubt)
+            return;
+        ending = true;
+        EXPECT_TRUE(eventually([&] { return lk_hold_check(hold) == LK_LOST; }));
+        test_sleep_ms(100);
+        ended = true;
+    };
+    const Hold hold(lock, options);
+    cut_off();
+    ASSERT_TRUE(falls_into_doubt(hold));
+    test_sleep_ms(50);
+    heal();
+    ASSERT_TRUE(eventually([&] { return ending.load(); }));
+    cut_off();
+    EXPECT_TRUE(eventually([&] { return lost_after.load(); }));
+    heal();
+}
+
+TEST_F(HeardDoubt, AThreadThatExitsWaitsBrieflyForItsCallback)
+{
+    static std::atomic<bool> entered, joined;
+    entered = joined = false;
+    lk_options_t options = waiting(TEST_PATIENCE_MS);
+    options.lease_ms = 300;
+    options.on_lost = [](const lk_hold_t *, void *) {
+        entered = true;
+        EXPECT_TRUE(eventually([] { return joined.load(); }));
+    };
+    Stopwatch exiting;
+    in_parallel(1, [&](int) {
+        EXPECT_OK(lk_lock_with(lock, &options));
+        EXPECT_TRUE(eventually([] { return entered.load(); }));
+        exiting = Stopwatch();
+    });
+    joined = true;
+    EXPECT_GE(exiting.ms(), 99);
+}
+
 TEST_F(HeardDoubt, CloseEndsAWaitAndAChildDoesNotBeginOne)
 {
     Hold hold(lock, heard.listen());

@@ -74,7 +74,7 @@ public:
             answer.outcome = own->granted ? LK_DONE : LK_QUEUED;
             answer.claim.ticket = own->ticket;
         }
-        answer.claim.reaps = lock.sweeps;
+        answer.claim.sweeps = lock.sweeps;
         answer.claim.wait_ms = op.lease_ms;
         for (const Claim &claim : lock.claims)
             answer.claim.wait_ms = std::min(answer.claim.wait_ms, claim.deadline_ms - now_ms);

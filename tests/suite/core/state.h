@@ -77,19 +77,19 @@ struct State : lk_claim_state_t {
 };
 
 inline lk_answer_t reply(lk_outcome_t outcome, uint64_t ticket = 0, int64_t wait_ms = 60000,
-                         uint64_t reaps = 0)
+                         uint64_t sweeps = 0)
 {
     lk_answer_t answer = {};
     answer.outcome = outcome;
     answer.claim.ticket = ticket;
     answer.claim.wait_ms = wait_ms;
-    answer.claim.reaps = reaps;
+    answer.claim.sweeps = sweeps;
     return answer;
 }
 
-inline lk_notice_t grant_of(uint64_t ticket, uint64_t reaps = 0)
+inline lk_notice_t grant_of(uint64_t ticket, uint64_t sweeps = 0)
 {
-    return {LK_NOTICE_GRANTED, 0, ticket, reaps};
+    return {LK_NOTICE_GRANTED, 0, ticket, sweeps};
 }
 
 } // namespace core

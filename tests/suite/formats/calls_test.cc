@@ -101,7 +101,7 @@ struct Calls : testing::Test {
         const lk_op_t op = typed(wanted);
         g_autoptr(GString) scratch = g_string_new("");
         lk_redis_op_t *packed = lk_wire_pack(&op, &lk_native_format, &locus, scratch);
-        lk_wire_put_op(out, run, packed, wanted.flags & (LK_FLAG_IN_DOUBT | LK_FLAG_WITNESSED));
+        lk_wire_put_op(out, run, packed, wanted.flags & (LK_FLAG_IN_DOUBT | LK_FLAG_WATCHED));
         lk_redis_op_free(packed);
     }
 
@@ -264,23 +264,23 @@ TEST_F(Calls, ARunOfReleasesFreesOnlyItsOwnClaimsAndServesTheirWaiters)
 }
 
 constexpr unsigned in_doubt = LK_FLAG_HOLDING | LK_FLAG_IN_DOUBT;
-constexpr unsigned witnessed = in_doubt | LK_FLAG_WITNESSED;
+constexpr unsigned watched = in_doubt | LK_FLAG_WATCHED;
 
-TEST_F(Calls, AHolderInDoubtRestoresOnlyIfItWitnessedTheOutageAndThenAwaitsTheGrace)
+TEST_F(Calls, AHolderInDoubtRestoresOnlyIfItWatchedTheOutageAndThenAwaitsTheGrace)
 {
     begin_grace();
     EXPECT_EQ(run({LK_OP_RENEW, 1, WRITE, 10, in_doubt, former_stamp}).code, LK_MISSING);
-    EXPECT_EQ(run({LK_OP_RENEW, 1, WRITE, 10, witnessed, former_stamp}).code, LK_CODE_LATER);
+    EXPECT_EQ(run({LK_OP_RENEW, 1, WRITE, 10, watched, former_stamp}).code, LK_CODE_LATER);
     EXPECT_EQ(queue(server), "D");
 }
 
 TEST_F(Calls, AHolderInDoubtGivesWayToASuccessorAndToAnyoneConfirmed)
 {
     begin_grace();
-    ASSERT_EQ(run({LK_OP_RENEW, 1, WRITE, 10, witnessed, former_stamp}).code, LK_CODE_LATER);
+    ASSERT_EQ(run({LK_OP_RENEW, 1, WRITE, 10, watched, former_stamp}).code, LK_CODE_LATER);
     EXPECT_EQ(restore(2, READ, 20), LK_DONE);
-    EXPECT_EQ(run({LK_OP_RENEW, 1, WRITE, 10, witnessed, former_stamp}).code, LK_MISSING);
-    EXPECT_EQ(run({LK_OP_RENEW, 3, WRITE, 30, witnessed, former_stamp}).code, LK_MISSING);
+    EXPECT_EQ(run({LK_OP_RENEW, 1, WRITE, 10, watched, former_stamp}).code, LK_MISSING);
+    EXPECT_EQ(run({LK_OP_RENEW, 3, WRITE, 30, watched, former_stamp}).code, LK_MISSING);
     EXPECT_EQ(queue(server), "P");
 }
 

@@ -275,7 +275,7 @@ TEST(Replicas, AGrantFromTheServerThatAnAddressHasLeftIsNotBelieved)
     promoted.command("REPLICAOF NO ONE");
     test_proxy_retarget(address, promoted.port());
     test_proxy_arm(address, TEST_CUT_REQUEST, "FCALL");
-    // The last waiter renews only at the old server, so the promoted one reaps it.
+    // The last waiter renews only at the old server, so the promoted one sweeps it.
     ASSERT_TRUE(eventually([&] { return promoted.claims("a") == 2; }));
     ASSERT_OK(client.cycle("behind the answer"));
     ASSERT_OK(lk_force_unlock(at_old, "a", 0, nullptr));

@@ -303,6 +303,73 @@ TEST(Upkeep, AHolderIsInDoubtOnceOthersLockOnAPromotedReplica)
     EXPECT_TRUE(says(first_doubt(hold), LK_UNAVAILABLE, {"in doubt", "promoted"}));
 }
 
+TEST(Upkeep, ADetachedReplicaIsNoRivalForWhatItServedInAnEarlierTerm)
+{
+    const Deployment set(replicated(1));
+    ASSERT_OK(Client(set.url()).cycle("a"));
+    const Node former = set.primary();
+    test_deployment_fail_over(set, key);
+    test_deployment_settle(set);
+
+    const Client client(loopback_url(set.server(1).port(), grace));
+    const SteadyHold hold(client, "held");
+    former.command("REPLICAOF NO ONE");
+    test_sleep_ms(3500);
+}
+
+// Without INFO, a new connection shows nothing about the old one's server.
+TEST(Upkeep, AHolderDeniedInfoStaysInDoubtWhileItsReplicaIsGone)
+{
+    const Deployment set(replicated(1));
+    set.primary().command("ACL SETUSER blind on >secret ~* &* +@all -info");
+    const Client client(set.url("restart_grace_ms=1000&watchdog_ms=9000&user=blind&password=secret&"
+                                "replica_acks=1&eviction_policy=noeviction"));
+    const Hold hold(client, "a");
+    set.server(1).command("REPLICAOF NO ONE");
+    ASSERT_TRUE(eventually([&] { return hold.check() != LK_OK; }));
+    EXPECT_FALSE(eventually([&] { return hold.check() == LK_OK; }, 4000));
+}
+
+TEST(Upkeep, AReplicaThatIsAlwaysFarBehindSlowsGrantsButDoesNotStopThem)
+{
+    const Server primary, replica;
+    const Proxy distance(primary.port());
+    replica.command("REPLICAOF 127.0.0.1 %d", test_proxy_port(distance));
+    ASSERT_TRUE(eventually([&] {
+        primary.command("SET any write");
+        const std::string info = primary.command("INFO replication");
+        return contains(info, "state=online") && !contains(info, ",offset=0,");
+    }));
+    test_proxy_delay(distance, TEST_BOTH, 250);
+
+    const Client client(primary.url("watchdog_ms=600000&timeout_ms=10000"));
+    for (const char *name : {"a", "b"}) {
+        const Hold hold(client, name);
+        EXPECT_EQ(replica.integer("EXISTS latchkey:%s", name), 1);
+    }
+}
+
+TEST(Upkeep, AClientThatSleptThroughTwoFailoversDoesNotTrustTheFirstSuccessor)
+{
+    const Deployment set(replicated(2));
+    const Proxy address(set.server(0).port());
+    const Client client(address.url("watchdog_ms=6000"));
+    ASSERT_OK(client.cycle(key));
+    test_sleep_ms(2100);
+
+    const Node second = set.server(1);
+    const Node third = set.server(2);
+    second.command("REPLICAOF NO ONE");
+    third.command("REPLICAOF 127.0.0.1 %d", second.port());
+    ASSERT_TRUE(eventually([&] { return second.integer("WAIT 1 100") == 1; }));
+    third.command("REPLICAOF NO ONE");
+    test_proxy_retarget(address, second.port());
+    test_proxy_cut(address);
+    const Stopwatch moved;
+    EXPECT_OK(client.cycle(key, 10000));
+    EXPECT_GE(moved.ms(), 1900);
+}
+
 TEST(Upkeep, ANewPrimaryBehindAnAddressIsNotMadeToWaitForReplicas)
 {
     const Deployment set(replicated(1));

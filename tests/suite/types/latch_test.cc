@@ -46,6 +46,22 @@ struct Latch : BehindProxy {
     }
 };
 
+TEST_F(Latch, ClientsThatAreGoneAreDroppedFromItsList)
+{
+    ASSERT_OK(lk_latch_arm(gate, 1));
+    Task first([&] { return lk_latch_wait(far, nullptr); });
+    ASSERT_TRUE(await_waiting_clients(1));
+    const std::string gone(size_t{22} * 62, 'g');
+    const std::string listed = server.command("HGET latchkey:it clients");
+    server.command("HSET latchkey:it clients %s", (gone + listed).c_str());
+
+    Task second([&] { return lk_latch_wait(gate, nullptr); });
+    EXPECT_TRUE(await_waiting_clients(2));
+    EXPECT_EQ(gate.count_down(), 0U);
+    EXPECT_OK(first.join());
+    EXPECT_OK(second.join());
+}
+
 TEST_F(Latch, OpensForEveryWaiterAtZeroAndLeavesNothing)
 {
     EXPECT_OK(gate.wait(waiting(0)));

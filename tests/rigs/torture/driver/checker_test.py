@@ -54,7 +54,7 @@ WRITE, READ = hold(1, 10, 20, Family.READ_WRITE, 1), hold(1, 30, 40, Family.READ
 OPENED = call(10, result=Result.OK)._replace(entry=Entry.LATCH, first=at(-10))
 ALL_PERMITS = hold(3, 20, 30, Family.SEMAPHORE, 2)
 LATE = [call(900), *pulses(0, 1000)]
-JUMP, EARLIER_JUMP = Span("jump", at(10), at(11)), Span("jump", at(1), at(2))
+FAULT, EARLIER_FAULT = Span("fault", at(10), at(11)), Span("fault", at(1), at(2))
 ABSENT = hold(1, 1, 90)._replace(gap_from=at(2), gap_to=at(50))
 ABSENT_PERMIT = ABSENT._replace(family=Family.SEMAPHORE)
 RESTARTS = [Span("restart", at(3), at(4)), Span("restart", at(30), at(31))]
@@ -92,16 +92,16 @@ CASES = [
     Case("no lock once healed", "progress", [call(10)._replace(entry=Entry.FINAL)]),
     Case("a lost hold that revives", "finality", [Record(at(0), entry=Entry.REVIVAL)]),
     Case("a latch that opens early", "latch", [OPENED]),
-    Case("a latch forgotten in a restart", "", [OPENED], amnesias=[JUMP]),
-    Case("two holders over a restart", "exclusion", OVERLAP, amnesias=[JUMP]),
+    Case("a latch forgotten in a restart", "", [OPENED], amnesias=[FAULT]),
+    Case("two holders over a restart", "exclusion", OVERLAP, amnesias=[FAULT]),
     Case("a holder missed over a restart", "unseen", [ABSENT, hold(2, 10, 20)], (), RESTARTS[:1]),
     Case("missed over two restarts", "unseen", [ABSENT, hold(2, 10, 20)], (), RESTARTS),
     Case("two holders after two restarts", "exclusion", [ABSENT, hold(2, 10, 60)], (), RESTARTS),
     Case("permits missed", "unseen unseen", [ABSENT_PERMIT, ALL_PERMITS]),
-    Case("two holders over a split", "", OVERLAP, [JUMP]),
-    Case("two holders after a split", "exclusion", OVERLAP, [EARLIER_JUMP]),
-    Case("a mutex claimed before a split", "", together(Family.MUTEX, 0, 0), [EARLIER_JUMP]),
-    Case("a late call over a split", "deadline", LATE, [JUMP]),
+    Case("two holders over a split", "", OVERLAP, [FAULT]),
+    Case("two holders after a split", "exclusion", OVERLAP, [EARLIER_FAULT]),
+    Case("a mutex claimed before a split", "", together(Family.MUTEX, 0, 0), [EARLIER_FAULT]),
+    Case("a late call over a split", "deadline", LATE, [FAULT]),
 ]
 
 
