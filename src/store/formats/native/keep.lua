@@ -59,11 +59,10 @@ end
 -- The body is the id. Without EXACT the ticket is only a floor, as for an acquire.
 handlers[OP_RELEASE] = function(key, op)
     local id, page = op.body, page_of(key)
-    local has_left, first = leave_plain(page, key, id)
-    if has_left then
+    if leave_plain(page, key, id) then
         return done()
     end
-    local lock = open(key, first)
+    local lock = open(key)
     local index, claim
     if lock then
         local find = band(op.flags, FLAG_EXACT) ~= 0 and find_claim or search_claim

@@ -13,7 +13,7 @@
 -- takes native/ticket: next_ticket
 -- takes native/summary: TTL_STEP_MS
 -- takes native/key: expire remove_key
--- takes native/list: opened first_of read_lock
+-- takes native/list: opened read_lock
 -- takes native/ledger: page_of
 -- takes native/notices: notify
 -- gives: if_callers join_plain leave_plain renew_head
@@ -60,27 +60,29 @@ function join_plain(page, key, head, op)
     return queued(own_ticket, wait_ms, incarnation.id, last == ticket and if_callers(head))
 end
 
--- Returns whether it removed the claim with this id, and if not, first_of() the key.
+-- Returns whether it removed the claim with this id. The second element of a list with a summary is
+-- its first claim. So a claim that is listed, and is older than the second element, heads a plain
+-- list; and LREM says whether it is listed, with no need to read it.
 function leave_plain(page, key, id)
-    if opened[key] or grace_left > 0 or (page[key] and page[key].claims) then
-        return false, first_of(key)
+    local own = page[key]
+    if not own or own.claims or opened[key] or grace_left > 0 or not has_id(own, id) then
+        return false
     end
-    local front = call('LRANGE', key, '0', '1')
-    local head, heir = front[1] or false, front[2]
-    if not head or (page[key] or head) ~= head or not has_id(head, id) then
-        return false, head
-    elseif not heir then
-        remove_key(key, sharded and ticket_of(head))
-        page[key] = nil
-        return true
+    local heir, ticket, deadline = call('LINDEX', key, '1'), nil, nil
+    if heir and #heir < HEAD_SIZE + ID_TO then
+        return false
+    elseif heir then
+        ticket, deadline = unpack_from('<dd', heir, 5)
+        if deadline <= now or ticket <= ticket_of(own) or call('LREM', key, '1', own) == 0 then
+            return false
+        end
+        notify(NOTICE_GRANTED, heir, ticket, incarnation.id, CLAIM_ID)
+    elseif sharded and call('LINDEX', key, '0') == own then
+        remove_key(key, ticket_of(own))
+    elseif sharded or call('LREM', key, '1', own) == 0 then
+        return false
     end
-    local ticket, deadline = unpack_from('<dd', heir, 5)
-    if deadline <= now then
-        return false, head
-    end
-    call('LPOP', key)
-    page[key] = heir
-    notify(NOTICE_GRANTED, heir, ticket, incarnation.id, CLAIM_ID)
+    page[key] = heir or nil
     return true
 end
 
