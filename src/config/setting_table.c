@@ -97,12 +97,12 @@ static const setting_t table[] = {
            "quickly. 0 never polls."),
     NUMBER_OR("0", 0, restart_grace_ms, 2000, 100, LK_GRACE_MAX_MS,
               "How long a server that may have lost a lock grants nothing, so that its holder "
-"can restore it. 0 turns that off."),
+              "can restore it. 0 turns that off."),
     NUMBER_OR("auto", LK_ACKS_AUTO, replica_acks, auto, 0, 1000,
               "The replicas that must acknowledge a grant or a renewal. With auto, those that keep "
               "up, while witnesses stand in for the rest."),
     CHOICE("eviction_policy", eviction, "auto", "noeviction", "volatile",
-           "What the server may evict. With auto it is asked; name it where INFO is denied."),
+           "What the server may evict. With auto it is asked; name it where INFO cannot say."),
     {{"lazy_connect", "false", "true or false",
       "Connect on first use, so that the application can start while Redis is down."},
      KIND_FLAG,

@@ -39,8 +39,10 @@ static void read_replicas(const char *info, lk_replication_t *out)
     for (unsigned i = 0; i < LK_REPLICAS_MAX && read_line(info, i, line); i++) {
         const int64_t offset = number_after(line, ",offset=");
         /* A backup, or a tap such as `redis-cli --replica`, is no server and never acknowledges. */
-        if (offset == 0 && number_after(line, ",port=") == 0)
+        if (offset == 0 && number_after(line, ",port=") == 0) {
+            out->has_placeholder |= g_str_has_prefix(line, "ip=0.0.0.0,");
             continue;
+        }
         /* One that is loading is already called online, but has acknowledged nothing. */
         if (strstr(line, ",state=online") != NULL && offset >= MIN(out->offset, 1)) {
             out->acknowledged[out->attached - out->filling] = offset;

@@ -14,10 +14,11 @@ typedef struct lk_replication {
     bool replica;
     bool clustered;
     bool sentinel;
-    bool deserted;  /* it has no replica now, but has fed one since it started and not long ago */
-    int64_t offset; /* of its own stream */
-    int64_t syncs;  /* how often a replica has joined it */
-    int64_t fcalls; /* how many it has served, if the command statistics were asked for */
+    bool deserted; /* it has no replica now, but has fed one since it started and not long ago */
+    bool has_placeholder; /* a made-up replica, which says nothing of any real ones */
+    int64_t offset;       /* of its own stream */
+    int64_t syncs;        /* how often a replica has joined it */
+    int64_t fcalls;       /* how many it has served, if the command statistics were asked for */
 
     unsigned attached; /* replicas, frozen ones too */
     unsigned filling;  /* attached ones that are still receiving or loading its data */

@@ -284,6 +284,11 @@ lk_status_t lk_route_survey(lk_route_t *route, lk_node_t *node, const char *info
         return lk_error_set(error, LK_INVALID,
                             "%s is a sentinel: use a URL like redis+sentinel://%s/SERVICE", address,
                             address);
+    if (seen.has_placeholder && !server->fixed)
+        return lk_error_set(error, LK_UNSUPPORTED,
+                            "%s shows only a placeholder for its replicas, so they cannot be "
+                            "counted: set replica_acks, to 1 if it is replicated",
+                            address);
     if (seen.clustered && route->settings->database != 0)
         return lk_error_set(error, LK_INVALID,
                             "%s is a cluster node: take the database number out of the URL",

@@ -119,8 +119,8 @@ static void read_replication(const char *info, texts_t *texts, lk_server_info_t 
         server->replicas_online++;
 }
 
-static void read_info(const char *info, const lk_format_t *format, texts_t *texts,
-                      lk_server_info_t *server)
+static void read_info(const char *info, const lk_format_t *format, lk_eviction_t stated,
+                      texts_t *texts, lk_server_info_t *server)
 {
     lk_error_t ignored;
     if (lk_info_text(info, "valkey_version", texts->version, sizeof texts->version))
@@ -128,8 +128,8 @@ static void read_info(const char *info, const lk_format_t *format, texts_t *text
     else if (lk_info_text(info, "redis_version", texts->version, sizeof texts->version))
         server->software = "Redis";
     server->too_old = lk_fitness_check_version(info, &ignored) != LK_OK;
-    server->evicts_locks = lk_fitness_check_eviction(info, format, LK_EVICTION_AUTO, &texts->policy,
-                                                     &ignored) == LK_UNSUPPORTED;
+    server->evicts_locks =
+        lk_fitness_check_eviction(info, format, stated, &texts->policy, &ignored) == LK_UNSUPPORTED;
     server->evictable = texts->policy.evictable;
     server->memory_limit = lk_info_number(info, "maxmemory", 0);
     server->memory_used = lk_info_number(info, "used_memory", 0);
@@ -153,7 +153,7 @@ void lk_store_examine(const lk_settings_t *settings, const lk_transport_t *trans
     server.version = texts.version;
     server.eviction_policy = texts.policy.name;
     server.replica_of = texts.replica_of;
-    read_info(server.info, format, &texts, &server);
+    read_info(server.info, format, settings->eviction, &texts, &server);
     each(&server, user_data);
 }
 

@@ -13,21 +13,41 @@ lk_status_t lk_fitness_check_version(const char *info, lk_error_t *error)
                         version);
 }
 
+/* Hosted services have policies of their own, whose names do not say what they spare. */
+static bool is_known(const char *name)
+{
+    static const char *const known[] = {
+        "noeviction",   "volatile-lru",    "volatile-lfu", "volatile-lrm",
+        "volatile-ttl", "volatile-random", "allkeys-lru",  "allkeys-lfu",
+        "allkeys-lrm",  "allkeys-random",  NULL,
+    };
+    return g_strv_contains(known, name);
+}
+
 lk_status_t lk_fitness_check_eviction(const char *info, const lk_format_t *format,
                                       lk_eviction_t stated, lk_eviction_policy_t *policy,
                                       lk_error_t *error)
 {
     *policy = (lk_eviction_policy_t){0};
     bool limited = true;
-    if (info != NULL && lk_info_text(info, "maxmemory_policy", policy->name, sizeof policy->name))
+    const bool shown =
+        info != NULL && lk_info_text(info, "maxmemory_policy", policy->name, sizeof policy->name);
+    if (shown && is_known(policy->name)) {
         limited = lk_info_number(info, "maxmemory", 1) > 0;
-    else if (stated != LK_EVICTION_AUTO)
+    } else if (stated != LK_EVICTION_AUTO) {
         g_strlcpy(policy->name, stated == LK_EVICTION_NONE ? "noeviction" : "volatile-*",
                   sizeof policy->name);
-    else
+    } else if (shown) {
+        policy->evictable = LK_EVICTABLE_ALL;
+        return lk_error_set(error, LK_UNSUPPORTED,
+                            "maxmemory-policy %s is not known to spare locks; set it to "
+                            "noeviction, or state in eviction_policy what it may evict",
+                            policy->name);
+    } else {
         return lk_error_set(error, LK_DENIED,
                             "INFO is denied or does not show the eviction policy; allow INFO, or "
                             "state eviction_policy and replica_acks");
+    }
 
     if (g_str_has_prefix(policy->name, "allkeys-"))
         policy->evictable = LK_EVICTABLE_ALL;

@@ -12,8 +12,8 @@ typedef struct lk_eviction_policy {
     lk_evictable_t evictable;
 } lk_eviction_policy_t;
 
-/* LK_UNSUPPORTED if it may evict a lock of this format. Where `info` is NULL or does not show the
- * policy, that is `stated`, and LK_DENIED if none is. */
+/* LK_UNSUPPORTED if it may evict a lock of this format. Where `info` is NULL or shows no known
+ * policy, that is `stated`, and it is an error if none is. */
 lk_status_t lk_fitness_check_eviction(const char *info, const lk_format_t *format,
                                       lk_eviction_t stated, lk_eviction_policy_t *policy,
                                       lk_error_t *error);

@@ -3,6 +3,10 @@
 
 #include <cstring>
 
+extern "C" {
+#include "store/redis/fitness.h"
+}
+
 namespace topology
 {
 namespace
@@ -23,6 +27,23 @@ TEST(Eviction, APolicyThatSparesNothingIsRefused)
     server.command("CONFIG SET maxmemory 100mb");
     EXPECT_TRUE(says(connecting(server.url()), LK_UNSUPPORTED, {"allkeys-lru", "noeviction"}));
     EXPECT_STATUS(Client(server.url("lazy_connect=true")).cycle("a"), LK_UNSUPPORTED);
+}
+
+TEST(Eviction, APolicyOfUnknownNameIsTrustedOnlyOnTheOperatorsWord)
+{
+    const lk_format_t format = {};
+    lk_eviction_policy_t policy;
+    lk_error_t error;
+    for (const std::string name : {"optimistic-volatile", "volatile-then-any"}) {
+        const std::string info = "# Memory\r\nmaxmemory:0\r\nmaxmemory_policy:" + name + "\r\n";
+        EXPECT_EQ(
+            lk_fitness_check_eviction(info.c_str(), &format, LK_EVICTION_AUTO, &policy, &error),
+            LK_UNSUPPORTED);
+        EXPECT_TRUE(contains(error.message, name));
+        EXPECT_EQ(
+            lk_fitness_check_eviction(info.c_str(), &format, LK_EVICTION_NONE, &policy, &error),
+            LK_OK);
+    }
 }
 
 TEST(Eviction, UnderAVolatilePolicyALockOutlastsEverythingThatCanGo)
