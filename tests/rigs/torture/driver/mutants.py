@@ -37,10 +37,17 @@ MUTANTS = {
     ),
     "restart-grace": Mutant(
         "src/store/formats/common/incarnation.lua",
-        "if grace_left <= 0 or",
-        "if true or",
+        "math.max(began_at + grace + lag - steady, 0)",
+        "0",
         "single",
         Mix({}, {faults.silence_link: 1}, {faults.restart_empty: 1}),
+    ),
+    "ledger": Mutant(
+        "src/store/formats/native/ledger.lua",
+        "local owner = raw and is_relied_on(raw)",
+        "local owner = false",
+        "single",
+        Mix({}, {}, {faults.lose_keys: 1}),
     ),
     "validity-from-send-time": Mutant(
         "src/store/redis/fcall.c",
@@ -57,9 +64,9 @@ MUTANTS = {
         Mix({}, {}, {faults.strand_clients: 1}),
     ),
     "owner-check": Mutant(
-        "src/store/formats/native/keep.lua",
-        " and has_id(first, id) and leave_plain(key, first) then",
-        " and leave_plain(key, first) then",
+        "src/store/formats/native/plain.lua",
+        " or not has_id(own, id) then",
+        " then",
         "single",
         Mix({faults.freeze_client: 1}, {}, {}),
     ),
