@@ -36,9 +36,9 @@ byte claims, faults, without;
 #define LEDGER_VOUCHES 19
 #define REMOVING_WAITERS 20
 #define PLACE_CHECK 21
-#define REAPS_CHECK 22
+#define SWEEPS_CHECK 22
 #define SOURCE_CHECK 23
-#define FRESH_REAPS 24
+#define FRESH_SWEEPS 24
 #define WITH(safeguard) (without != safeguard)
 
 /* The lock's list is in three places. The copy is the primary's as it once was: on a replica, on a
@@ -54,9 +54,9 @@ byte claims, faults, without;
 typedef Stored {
     unsigned state : 2;
     bit dead;            /* past its deadline */
-    unsigned message : 4 /* a grant on its way from this server: its `reaps` plus 1 */
+    unsigned message : 4 /* a grant on its way from this server: its `sweeps` plus 1 */
 };
-typedef List { Stored claim[CLAIMS]; unsigned reaps : 3 };
+typedef List { Stored claim[CLAIMS]; unsigned sweeps : 3 };
 List list[3];
 
 #define UNBORN 0
@@ -75,7 +75,7 @@ typedef Client {
     unsigned phase : 3;
     unsigned contact : 2;
     unsigned source : 2; /* whose incarnation last confirmed it: PRIMARY, DEPOSED or NEITHER */
-    unsigned reaps : 3;  /* in that answer */
+    unsigned sweeps : 3;  /* in that answer */
     bit current;         /* it rests on the stamp that the primary has for it now */
     bit was_sure;        /* a request that calls it sure may yet arrive */
 
@@ -113,12 +113,12 @@ inline remove(s, c) {
     WHEN(s == PRIMARY, client[c].in_ledger = 0; client[c].missed = 0)
 }
 
-/* `reaps` takes a value that the incarnation has not used, so that an older list cannot count up to
+/* `sweeps` takes a value that the incarnation has not used, so that an older list cannot count up to
  * what a waiter has heard. Here it is the least that nothing remembers. */
-inline count_reap(s) {
-    used = 1 | 1 << list[s].reaps | (s == PRIMARY) << list[COPY].reaps;
+inline count_sweep(s) {
+    used = 1 | 1 << list[s].sweeps | (s == PRIMARY) << list[COPY].sweeps;
     EACH(k) {
-        used = used | (client[k].source == s) << client[k].reaps | (1 << AT(s, k).message) >> 1
+        used = used | (client[k].source == s) << client[k].sweeps | (1 << AT(s, k).message) >> 1
     }
     k = 1;
     do
@@ -126,17 +126,17 @@ inline count_reap(s) {
     :: else -> break
     od;
     assert(k < 8);
-    list[s].reaps = (WITH(FRESH_REAPS) -> k : (list[s].reaps + 1) % 8)
+    list[s].sweeps = (WITH(FRESH_SWEEPS) -> k : (list[s].sweeps + 1) % 8)
 }
 
 inline clear(s) {
     EACH(i) { erase(s, i) }
-    list[s].reaps = 0
+    list[s].sweeps = 0
 }
 
 inline copy(from, to) {
     EACH(i) { AT(to, i).state = AT(from, i).state; AT(to, i).dead = AT(from, i).dead }
-    list[to].reaps = list[from].reaps
+    list[to].sweeps = list[from].sweeps
 }
 
 /* The ledger */
@@ -159,30 +159,30 @@ inline check_ledger() {
 inline doubt(c) { client[c].contact = IN_DOUBT }
 
 /* A grace has passed since the owner's last confirmed contact. */
-inline drop(c) { doubt(c); client[c].in_ledger = 0; client[c].missed = 0; count_reap(PRIMARY) }
+inline drop(c) { doubt(c); client[c].in_ledger = 0; client[c].missed = 0; count_sweep(PRIMARY) }
 
 /* What each call does */
 
 inline sweep(s) {
     removed = 0;
     EACH(i) { WHEN(AT(s, i).dead, remove(s, i); removed = 1) }
-    WHEN(removed, count_reap(s))
+    WHEN(removed, count_sweep(s))
 }
 
-/* An empty list has no count of reaps. */
+/* An empty list has no count of sweeps. */
 inline grant_first(s) {
     ahead = 0;
     EACH(i) {
         if
         :: !ahead && AT(s, i).state == WAITING ->
             AT(s, i).state = GRANTED;
-            AT(s, i).message = list[s].reaps + 1;
+            AT(s, i).message = list[s].sweeps + 1;
             WHEN(s == PRIMARY, record(i))
         :: else
         fi;
         ahead = ahead || AT(s, i).state != ABSENT
     }
-    WHEN(!ahead, list[s].reaps = 0)
+    WHEN(!ahead, list[s].sweeps = 0)
 }
 
 inline open(s) {
@@ -219,7 +219,7 @@ inline confirm(c, heard) {
         if
         :: client[c].phase != HOLDING && AT(PRIMARY, c).state == WAITING ->
             client[c].phase = QUEUED;
-            client[c].reaps = list[PRIMARY].reaps
+            client[c].sweeps = list[PRIMARY].sweeps
         :: else -> begin_hold(c)
         fi
     :: else
@@ -262,7 +262,7 @@ inline restore(c, certain, heard) {
             :: else
             fi
         }
-        WHEN(removed, count_reap(PRIMARY));
+        WHEN(removed, count_sweep(PRIMARY));
         AT(PRIMARY, c).state = GRANTED;
         if
         :: certain -> confirm(c, heard)
@@ -319,7 +319,7 @@ inline release(s, c) {
 inline take_message(s, c) {
     if
     :: (client[c].phase == QUEUED || client[c].phase == ASKING && !WITH(PLACE_CHECK)) && SURE(c) &&
-        (AT(s, c).message == client[c].reaps + 1 || !WITH(REAPS_CHECK)) &&
+        (AT(s, c).message == client[c].sweeps + 1 || !WITH(SWEEPS_CHECK)) &&
         (client[c].source == s || !WITH(SOURCE_CHECK)) -> begin_hold(c)
     :: else
     fi;
@@ -360,7 +360,7 @@ inline swap() {
         j = AT(COPY, i).state; AT(COPY, i).state = AT(PRIMARY, i).state; AT(PRIMARY, i).state = j;
         j = AT(COPY, i).dead; AT(COPY, i).dead = AT(PRIMARY, i).dead; AT(PRIMARY, i).dead = j
     }
-    j = list[COPY].reaps; list[COPY].reaps = list[PRIMARY].reaps; list[PRIMARY].reaps = j;
+    j = list[COPY].sweeps; list[COPY].sweeps = list[PRIMARY].sweeps; list[PRIMARY].sweeps = j;
     uncover();
     WHEN(copy_has_lost_data, only_exclusion = 1);
     copy_has_lost_data = 1
@@ -395,7 +395,7 @@ inline fail_over() {
     EACH(i) {
         AT(DEPOSED, i).message = AT(PRIMARY, i).message;
         client[i].source = (client[i].source == PRIMARY -> DEPOSED : NEITHER);
-        WHEN(client[i].in_ledger && AT(PRIMARY, i).state != GRANTED, count_reap(DEPOSED))
+        WHEN(client[i].in_ledger && AT(PRIMARY, i).state != GRANTED, count_sweep(DEPOSED))
     }
     load_copy();
     incarnate(WITH(PROMOTION_GRACE))
@@ -443,7 +443,7 @@ inline forget() {
         WHEN(WITH(STEP_CHECK) && WITH(LEDGER_DEADLINE), client[i].stepped = 0);
         WHEN(client[i].phase == ASKING && WITH(PLACE_CHECK), doubt(i); client[i].was_sure = 0);
         WHEN(client[i].phase != QUEUED && WITH(PLACE_CHECK) && WITH(TRUE_PRIMARY),
-             client[i].reaps = 0; client[i].source = NEITHER);
+             client[i].sweeps = 0; client[i].source = NEITHER);
         WHEN(client[i].phase >= HOLDING, AT(PRIMARY, i).message = 0; AT(DEPOSED, i).message = 0);
         client[i].overlooked = (client[i].overlooked || !in_grace) &&
             client[i].phase == HOLDING && !SURE(i) && !only_exclusion;

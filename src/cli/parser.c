@@ -106,7 +106,7 @@ bool cli_parse_operands(const cli_command_t *command, const cli_parser_t *parser
             word++;
         return true;
     }
-    /* Options may follow the lock's name too, so they are parsed again with it as the first word. */
+    /* Options may follow the lock's name too, so they are parsed again from that word on. */
     const bool separated = skip_separator(*words + 1);
     if ((*words)[1] == NULL)
         return true;

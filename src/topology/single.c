@@ -176,6 +176,8 @@ static void start_afresh(single_t *single)
     single->missing_since = single->deserted_at = 0;
     single->given_up_at = 0;
     single->presumed = false;
+    for (guint i = 1; i < single->witnesses.all->len; i++)
+        ((witness_t *)lk_witness_at(&single->witnesses, i))->said = (lk_replication_t){0};
     lk_acks_reset(single->server, 0);
 }
 

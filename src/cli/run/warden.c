@@ -19,10 +19,10 @@
 typedef struct duty {
     const cli_program_t *program;
     int channel;
-    int children;     /* a signalfd for SIGCHLD: one has ended, stopped or been continued */
-    pid_t child;      /* 0 once reaped */
-    pid_t group;      /* 0 until the program starts */
-    int early_signal; /* to forward once it has */
+    int children;           /* a signalfd for SIGCHLD: one has ended, stopped or been continued */
+    pid_t child;            /* 0 once reaped */
+    pid_t group;            /* 0 until the program starts */
+    sigset_t early_signals; /* to forward once it has */
     cli_order_t order;
     cli_verdict_t verdict;
     bool paused;
@@ -79,7 +79,7 @@ static void signal_all(const duty_t *duty, int number)
 static void forward(duty_t *duty, int number)
 {
     if (duty->group == 0)
-        duty->early_signal = number;
+        sigaddset(&duty->early_signals, number);
     if (duty->child == 0)
         return;
     const bool for_job = number != SIGUSR1 && number != SIGUSR2;
@@ -197,11 +197,19 @@ static bool await_certainty(duty_t *duty)
 
 static void run_program(duty_t *duty)
 {
+    sigemptyset(&duty->early_signals);
     duty->verdict.ended = !await_certainty(duty);
+    /* The terminal's signals are not forwarded, and these came too soon to reach the program. */
+    sigset_t pending;
+    sigpending(&pending);
     if (duty->verdict.ended || (duty->verdict.start_error = start_program(duty)) != 0)
         return;
-    if (duty->early_signal != 0)
-        forward(duty, duty->early_signal);
+    for (int number = 1; number < NSIG; number++) {
+        const bool is_typed = number == SIGINT || number == SIGQUIT;
+        if (sigismember(&duty->early_signals, number) == 1 ||
+            (is_typed && sigismember(&pending, number) == 1))
+            forward(duty, number);
+    }
     enforce_deadlines(duty);
 }
 

@@ -23,6 +23,7 @@ typedef struct lk_listener {
     atomic_uint running; /* callbacks under way */
 
     /* Under `listeners_mutex`. */
+    size_t members_attached;
     size_t members_in_doubt;
     bool doubt_began;   /* and on_doubt has yet to hear of it */
     bool told_in_doubt; /* on_doubt's last argument */
@@ -62,7 +63,11 @@ static bool hears_of_loss(const attachment_t *attachment)
 static news_t take_news(const attachment_t *attachment)
 {
     listener_t *listener = attachment->listener;
-    if (attachment->member->loss != NULL && !listener->heard_of_loss && hears_of_loss(attachment))
+    const lk_hold_t *member = attachment->member;
+    if (listener->members_attached == 0)
+        return NO_NEWS;
+    if (member != NULL && member->loss != NULL && !listener->heard_of_loss &&
+        hears_of_loss(attachment))
         listener->heard_of_loss = listener->loss_to_tell = true;
     if (listener->loss_to_tell && (!listener->telling_doubt || listener->told_in_doubt)) {
         listener->loss_to_tell = false;
@@ -104,7 +109,7 @@ static void run_job(lk_task_t *job)
     for (news_t news = NO_NEWS;;) {
         pthread_mutex_lock(&listeners_mutex);
         listener->telling_doubt &= news != DOUBT_BEGAN && news != DOUBT_ENDED;
-        news = attachment->member != NULL ? take_news(attachment) : NO_NEWS;
+        news = take_news(attachment);
         pthread_mutex_unlock(&listeners_mutex);
         if (news == NO_NEWS)
             break;
@@ -168,6 +173,9 @@ void lk_listener_attach(lk_hold_t *hold, size_t index)
     while (*end != NULL)
         end = &(*end)->next;
     *end = attachment;
+    pthread_mutex_lock(&listeners_mutex);
+    hold->listener->members_attached++;
+    pthread_mutex_unlock(&listeners_mutex);
     notify(attachment);
 }
 
@@ -180,6 +188,7 @@ static void detach(lk_hold_t *member, attachment_t *attachment)
     attachment->member = NULL;
     pthread_mutex_lock(&listeners_mutex);
     attachment->listener->over = true;
+    attachment->listener->members_attached--;
     pthread_mutex_unlock(&listeners_mutex);
 }
 

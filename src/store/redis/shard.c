@@ -56,7 +56,8 @@ static void on_survey(lk_command_t *command, const redisReply *reply, const lk_e
     shard->fit = status == LK_OK;
     shard->primary.trouble.status = LK_OK;
     if (was_fit && shard->fit) {
-        lk_writes_take_survey(&shard->main.writes);
+        if (reply->type == REDIS_REPLY_STRING)
+            lk_writes_take_survey(&shard->main.writes);
         return;
     }
 

@@ -49,8 +49,8 @@ static void read_reply(const redisReply *reply, size_t count)
         g_assert(results[i].code <= LK_CODE_FAULT && results[i].ticket <= LK_TICKET_MAX);
         g_assert(results[i].wait_ms >= 0);
         g_free(g_memdup2(results[i].text.at, results[i].text.left));
-        for (lk_opcode_t opcode = LK_OP_HELLO; opcode <= LK_OP_SEAL; opcode++)
-            read_answer(&results[i], opcode);
+        for (int opcode = LK_OP_HELLO; opcode <= LK_OP_SEAL; opcode++)
+            read_answer(&results[i], (lk_opcode_t)opcode);
     }
     read_notices(news.notices);
 }
