@@ -14,6 +14,7 @@ typedef struct entry {
 
 typedef struct owner {
     GHashTable *entries; /* the set of each name's newest */
+    size_t count;        /* of entries; mostly 0 or 1 */
     uint32_t thread;
 } owner_t;
 
@@ -69,13 +70,12 @@ uint32_t lk_owner_thread(void)
 static entry_t *newest_on(lk_lock_t *lock)
 {
     const entry_t key = {.lock = lock};
-    return self.entries != NULL && lock != NULL ? g_hash_table_lookup(self.entries, &key) : NULL;
+    return self.count > 0 && lock != NULL ? g_hash_table_lookup(self.entries, &key) : NULL;
 }
 
-/* With a NULL hold, the newest. */
-static entry_t *entry_for(lk_lock_t *lock, const lk_hold_t *hold)
+/* Searches from `entry` on. With a NULL hold, any hold will do. */
+static entry_t *find_entry(entry_t *entry, const lk_lock_t *lock, const lk_hold_t *hold)
 {
-    entry_t *entry = newest_on(lock);
     while (entry != NULL &&
            (!lk_lock_same_claim(entry->lock, lock) || (hold != NULL && entry->hold != hold)))
         entry = entry->older;
@@ -87,12 +87,13 @@ void lk_owner_add(lk_lock_t *lock, lk_hold_t *hold)
     entry_t *entry = g_new(entry_t, 1);
     *entry = (entry_t){lk_lock_ref(lock), hold, 1, newest_on(lock)};
     g_hash_table_add(self.entries, entry);
+    self.count++;
 }
 
-/* Returns the entry's reference to its hold. */
-static lk_hold_t *remove_entry(entry_t *entry)
+/* `newer` is the newest on its name. Returns the entry's reference to its hold. */
+static lk_hold_t *remove_entry(entry_t *entry, entry_t *newer)
 {
-    entry_t *newer = newest_on(entry->lock);
+    self.count--;
     if (newer == entry && entry->older != NULL)
         g_hash_table_add(self.entries, entry->older);
     else if (newer == entry)
@@ -159,16 +160,17 @@ lk_tickets_t lk_owner_tickets(lk_lock_t *lock)
 lk_status_t lk_owner_leave(lk_lock_t *lock, const lk_hold_t *which, lk_hold_t **ended)
 {
     *ended = NULL;
-    entry_t *entry = entry_for(lock, which);
+    entry_t *newest = newest_on(lock);
+    entry_t *entry = find_entry(newest, lock, which);
     if (entry == NULL)
         return LK_NOT_OWNER;
     if (--entry->count > 0)
         return lk_hold_check(entry->hold) == LK_LOST ? LK_LOST : LK_OK;
-    const entry_t *sharer = newest_on(entry->lock);
+    const entry_t *sharer = newest;
     while (sharer != NULL && (sharer == entry || sharer->hold != entry->hold))
         sharer = sharer->older;
     const bool downgrades = sharer != NULL && lk_lock_covers(entry->lock, sharer->lock);
-    lk_hold_t *hold = remove_entry(entry);
+    lk_hold_t *hold = remove_entry(entry, newest);
     if (sharer == NULL) {
         *ended = hold;
         return LK_OK;
@@ -190,7 +192,7 @@ unsigned lk_hold_count(lk_lock_t *lock)
 
 const lk_hold_t *lk_current_hold(lk_lock_t *lock)
 {
-    const entry_t *entry = entry_for(lock, NULL);
+    const entry_t *entry = find_entry(newest_on(lock), lock, NULL);
     return entry != NULL ? entry->hold : NULL;
 }
 
@@ -222,7 +224,7 @@ void lk_owner_release_all(const lk_client_t *client)
             older = entry->older;
             if (client == NULL || is_all_on(entry->hold, client)) {
                 const size_t index = entry->hold->member_count > 0 ? --multis_from : singles++;
-                holds[index] = remove_entry(entry);
+                holds[index] = remove_entry(entry, newest_on(entry->lock));
             }
         }
     }

@@ -130,7 +130,7 @@ handlers[OP_ACQUIRE] = function(key, op)
             return answer
         end
     end
-    local lock, closed_ms = open(key, head)
+    local lock, closed_ms = open(key, head, page)
     if band(op.flags, FLAG_RESENT) ~= 0 and lock and not closed_ms then
         local index, claim = search_claim(lock, op.ticket, id_in(op.body))
         if claim then

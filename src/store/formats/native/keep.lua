@@ -62,7 +62,7 @@ handlers[OP_RELEASE] = function(key, op)
     if leave_plain(page, key, id) then
         return done()
     end
-    local lock = open(key)
+    local lock = open(key, nil, page)
     local index, claim
     if lock then
         local find = band(op.flags, FLAG_EXACT) ~= 0 and find_claim or search_claim

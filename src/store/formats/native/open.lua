@@ -17,10 +17,12 @@ local function is_listed(lock, ticket)
 end
 
 -- Returns the lock under a key, audited, swept and settled, or nil. Then, if it is closed to new
--- claims and grants, when to ask again. `first` is the list's first element, if that is known.
-function open(key, first)
+-- claims and grants, when to ask again. `first` is the list's first element and `page` the
+-- ledger's, if they are known.
+function open(key, first, page)
     local lock = opened[key]
-    local page, is_fresh = lock and lock.page or page_of(key), not lock
+    local is_fresh = not lock
+    page = page or page_of(key)
     if is_fresh then
         local is_as_left = false
         if first == nil then
