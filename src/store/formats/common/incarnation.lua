@@ -20,6 +20,7 @@ incarnation = {}
 grace_left = 0
 
 local LOOK_EVERY_MS, UNNOTICED_STEP_MS = 100, 1000
+local LONGEST_EXTRA_MS = DEFAULT_GRACE_MS + NEWS_LAG_MS
 local began_at -- on the steady clock
 local looked_at, info_is_due
 local former_stream, migrations
@@ -143,5 +144,5 @@ function review_server()
         read_info()
     end
     grace_left = 0
-    return steady > began_at + longest_grace + DEFAULT_GRACE_MS + NEWS_LAG_MS or judge_grace()
+    return steady > began_at + longest_grace + LONGEST_EXTRA_MS or judge_grace()
 end

@@ -103,7 +103,7 @@ local function grant(lock, index, claim)
         add_summary(lock)
     end
     if index == lock.front then
-        lock.front = index + 1
+        lock.front, lock.front_ticket = index + 1, claim.ticket
     else
         claim.raw = as_held(claim.raw)
         call('LSET', lock.key, position(lock, index), claim.raw)

@@ -49,7 +49,11 @@ shortcuts[OP_RELEASE] = function(keys, from, to, batch, at)
     while index <= to and open_count == 0 and grace_left == 0 do
         local key = keys[index]
         local _, id, _, after = unpack_from(OPERATION, batch, at)
-        local page, raws = page_of(key), call('LRANGE', key, '0', '1')
+        local page = page_of(key)
+        if page[key] and page[key].claims then
+            break
+        end
+        local raws = call('LRANGE', key, '0', '1')
         local raw = raws[1]
         if not raw or raws[2] or (page[key] or raw) ~= raw or not has_id(raw, id) then
             break

@@ -3,13 +3,13 @@
 -- takes common/builtins: call unpack_from band
 -- takes common/clock: now
 -- takes common/record: BODY_HEAD encode
--- takes native/claim: WAITING decode last_write_of body_of
+-- takes native/claim: WAITING decode has_id last_write_of body_of
 -- takes native/summary: FOR_EVER take_type tally note_deadline
--- takes native/list: position raw_at add_summary
+-- takes native/list: SHORT position raw_at add_summary
 -- takes native/find: index_by_id
--- takes native/ledger: enter strike
+-- takes native/ledger: enter entered_as strike
 -- takes native/admit: settle
--- gives: replace extend insert remove remove_where
+-- gives: replace extend insert remove remove_holder remove_where
 
 local function account_for(lock, claim)
     if claim.state ~= WAITING then
@@ -73,7 +73,7 @@ function insert(lock, index, claim)
         lock.counts, lock.front, lock.earliest, lock.latest = {}, 1, FOR_EVER, 0
     end
     if index <= lock.front and claim.state ~= WAITING then
-        lock.front = lock.front + 1
+        lock.front, lock.front_ticket = lock.front + 1, claim.ticket
     end
     lock.count = lock.count + 1
     tally(lock, claim, 1)
@@ -110,6 +110,18 @@ function remove(lock, index, claim)
         end
     end
     discount(lock, index, claim)
+end
+
+-- The ledger has a holder's bytes, which saves looking for it. Returns the claim, or nil if it has
+-- to be looked for after all. Before `front`, a claim's number matters only to a sweep.
+function remove_holder(lock, ticket, id)
+    local raw = ticket <= (lock.front_ticket or 0) and lock.count <= SHORT and lock.sweep_next == 1
+        and not lock.plain and entered_as(lock.page, lock.key, ticket)
+    if raw and has_id(raw, id) and call('LREM', lock.key, '1', raw) == 1 then
+        local claim = decode(raw, true)
+        discount(lock, 1, claim)
+        return claim
+    end
 end
 
 -- No value is used twice, even if an older copy of a list comes back.

@@ -14,7 +14,7 @@
 -- takes native/find: locate find_claim search_claim
 -- takes native/ledger: page_of strike owed_ticket_of compact
 -- takes native/admit: settle
--- takes native/edit: replace extend remove
+-- takes native/edit: replace extend remove remove_holder
 -- takes native/open: open
 -- takes native/plain: leave_plain renew_head
 -- takes native/restore: may_restore is_unconfirmed restore
@@ -63,17 +63,20 @@ handlers[OP_RELEASE] = function(key, op)
         return done()
     end
     local lock = open(key, nil, page)
-    local index, claim
-    if lock then
+    local claim = lock and remove_holder(lock, op.ticket, id)
+    if lock and not claim then
         local find = band(op.flags, FLAG_EXACT) ~= 0 and find_claim or search_claim
+        local index
         index, claim = find(lock, op.ticket, id)
+        if claim then
+            remove(lock, index, claim)
+        end
     end
     local lasted = claim or may_restore(key, op, id)
     if grace_left > 0 then
         remember(id)
     end
     if claim then
-        remove(lock, index, claim)
         settle(lock, claim)
     else
         strike(page, key, owed_ticket_of(page, key, id, op.ticket) or 0)

@@ -23,13 +23,21 @@
 --   owed, owed_count, closed_until: the same for those that are owed, and for how long
 local databases = {}
 
+-- A busy lock's page is asked for again and again.
+local last_key, last_database, last_page
+
 function page_of(key)
-    local pages, name = databases[caller.database], sub(key, -2)
+    local database = caller.database
+    if key == last_key and database == last_database then
+        return last_page
+    end
+    local pages, name = databases[database], sub(key, -2)
     local page = pages and pages[name]
     if not page then
         pages, page = pages or {}, {}
-        databases[caller.database], pages[name] = pages, page
+        databases[database], pages[name] = pages, page
     end
+    last_key, last_database, last_page = key, database, page
     return page
 end
 
@@ -256,7 +264,7 @@ function format.tidy()
             tidy_entry(page, tidy_key)
         else
             if page and not next(page) then
-                pages[tidy_name] = nil
+                pages[tidy_name], last_key = nil, nil
             end
             tidy_name, left = pages and resume(pages, tidy_name), left - PAGE_COST
             if not tidy_name then
@@ -268,5 +276,5 @@ function format.tidy()
 end
 
 function format.forget()
-    databases, entries_owing = {}, 0
+    databases, entries_owing, last_key = {}, 0, nil
 end

@@ -13,12 +13,12 @@
 -- takes native/ledger: compact
 -- takes native/key: expire remove_key
 -- gives: opened open_count position raw_at claim_at claims_between all_claims peek_lock read_lock
--- gives: first_of add_summary write_locks drop_locks
+-- gives: SHORT first_of add_summary write_locks drop_locks
 
 local FOREIGN_LIST = { code = CODE_MISMATCH, text = 'a list that is not a lock of this format' }
 
 -- A summary is dropped again only from a list as short as this.
-local SHORT = 32
+SHORT = 32
 
 -- This call's locks, by key and in order.
 local open_order = {}

@@ -68,11 +68,11 @@ function leave_plain(page, key, id)
     if not own or own.claims or opened[key] or grace_left > 0 or not has_id(own, id) then
         return false
     end
-    local heir, ticket, deadline = call('LINDEX', key, '1'), nil, nil
+    local heir = call('LINDEX', key, '1')
     if heir and #heir < HEAD_SIZE + ID_TO then
         return false
     elseif heir then
-        ticket, deadline = unpack_from('<dd', heir, 5)
+        local ticket, deadline = unpack_from('<dd', heir, 5)
         if deadline <= now or ticket <= ticket_of(own) or call('LREM', key, '1', own) == 0 then
             return false
         end

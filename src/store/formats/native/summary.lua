@@ -4,6 +4,7 @@
 --   fingerprint, capacity, ruled: the type
 --   count, last: how many claims there are, and the last ticket
 --   front: the claims before this number hold whatever their state says
+--   front_ticket: the same for those up to this ticket; not stored, and so often nil
 --   unsettled: 1 if some waiter may be due a grant
 --   sweeps: 0, or a number that changes whenever claims are removed unasked
 --   earliest, latest: bounds on the deadlines
