@@ -312,6 +312,26 @@ TEST_F(Calls, ARestoreRemovesWhatOldDataShowsInItsWay)
     EXPECT_EQ(queue(server), "P");
 }
 
+TEST_F(Calls, AHolderThatOldDataShowsWaitingLeavesAsAWaiter)
+{
+    const auto release = [&](uint64_t serial, Mode mode, uint64_t ticket) {
+        return run({LK_OP_RELEASE, serial, mode, ticket, LK_FLAG_HOLDING}).code;
+    };
+    const uint64_t writer = run({LK_OP_ACQUIRE, 1, WRITE}).ticket;
+    const uint64_t reader = run({LK_OP_ACQUIRE, 2, READ}).ticket;
+    server.command("COPY latchkey:it old");
+    ASSERT_EQ(release(1, WRITE, writer), LK_DONE);
+    server.command("RENAME old latchkey:it");
+
+    ASSERT_EQ(run({LK_OP_ACQUIRE, 3, READ}).code, LK_QUEUED);
+    ASSERT_EQ(release(2, READ, reader), LK_DONE);
+    const uint64_t next = run({LK_OP_ACQUIRE, 4, WRITE}).ticket;
+    const uint64_t last = run({LK_OP_ACQUIRE, 5, WRITE}).ticket;
+    ASSERT_EQ(release(1, WRITE, writer), LK_DONE);
+    ASSERT_EQ(release(5, WRITE, last), LK_DONE);
+    EXPECT_EQ(run({LK_OP_RENEW, 4, WRITE, next}).code, LK_QUEUED);
+}
+
 TEST_F(Calls, AHolderInDoubtWritesNothingUnderGuardUntilConfirmed)
 {
     const uint64_t ticket = run({LK_OP_ACQUIRE, 1}).ticket;
