@@ -546,16 +546,28 @@ static void read_guarded_reply(lk_cursor_t text, lk_answer_t *answer)
         reply->integer = g_ascii_strtoll(reply->text, NULL, 10);
 }
 
+/* Whether its answer, unless it fails, is in a layout of its own. */
+static bool has_results(lk_opcode_t opcode)
+{
+    return opcode == LK_OP_GUARD || opcode == LK_OP_HELLO || opcode == LK_OP_INFO ||
+           opcode == LK_OP_INSPECT || opcode == LK_OP_SCAN || opcode == LK_OP_FORCE ||
+           opcode == LK_OP_SWEEP || opcode == LK_OP_COUNT;
+}
+
 bool lk_wire_answer(const lk_wire_result_t *result, size_t prefix_length, lk_answer_t *answer)
 {
     lk_cursor_t text = result->text;
     answer->outcome = (lk_outcome_t)MIN(result->code, LK_FAILED);
     if (result->code == LK_CODE_DEADLOCK)
         answer->deadlock.through_waiters = take_integer(&text, 1) == LK_DEADLOCK_THROUGH_WAITERS;
-    if (answer->outcome != LK_FAILED)
-        answer->claim = (lk_claim_answer_t){result->ticket, result->wait_ms, result->sweeps};
-    if (answer->outcome != LK_DONE)
+    if (answer->outcome == LK_FAILED)
         return true;
+    if (!has_results(answer->opcode)) {
+        answer->claim = (lk_claim_answer_t){result->ticket, result->wait_ms, result->sweeps};
+        return true;
+    }
+    if (answer->outcome != LK_DONE)
+        return answer->outcome != LK_QUEUED && answer->opcode != LK_OP_INFO;
     switch (answer->opcode) {
     case LK_OP_GUARD:
         read_guarded_reply(text, answer);
@@ -579,7 +591,7 @@ bool lk_wire_answer(const lk_wire_result_t *result, size_t prefix_length, lk_ans
         answer->count.round = take_number(&text);
         answer->count.remaining = (unsigned)take_number(&text);
         break;
-    default: /* it has no results of its own */
+    default:
         break;
     }
     return !text.broken;

@@ -30,7 +30,7 @@ static void read_notices(lk_cursor_t cursor)
 static void read_answer(const lk_wire_result_t *result, lk_opcode_t opcode)
 {
     lk_answer_t answer = {.opcode = opcode};
-    if (lk_wire_answer(result, 1, &answer) && answer.outcome != LK_FAILED) {
+    if (lk_wire_answer(result, 1, &answer) && answer.outcome == LK_DONE) {
         for (size_t i = 0; opcode == LK_OP_SCAN && i < answer.scan.count; i++)
             g_assert(*answer.scan.names[i] != '\0' && strlen(answer.scan.names[i]) <= LK_NAME_MAX);
         g_assert(opcode != LK_OP_GUARD || answer.guard.text[answer.guard.length] == '\0');

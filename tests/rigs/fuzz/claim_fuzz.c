@@ -5,15 +5,18 @@
 
 #include <string.h>
 
-#define NOW_US UINT64_C(1800000000000000)
+#define NOW_US 1.8e15
 
 /* As the answer to an inspection that found just this claim. */
 static bool inspect(const uint8_t *data, size_t size, const char *after, lk_answer_t *answer)
 {
     const uint32_t length = GUINT32_TO_LE((uint32_t)(size + strlen(after)));
-    g_autoptr(GString) text = g_string_new_len((const char *)&length, sizeof length);
+    const double clock_and_resumption[] = {NOW_US, 0};
+    g_autoptr(GString) text =
+        g_string_new_len((const char *)clock_and_resumption, sizeof clock_and_resumption);
+    g_string_append_len(text, (const char *)&length, sizeof length);
     g_string_append(g_string_append_len(text, (const char *)data, (gssize)size), after);
-    const lk_wire_result_t result = {LK_DONE, NOW_US, .text = {text->str, text->len, false}};
+    const lk_wire_result_t result = {LK_DONE, .text = {text->str, text->len, false}};
     *answer = (lk_answer_t){.opcode = LK_OP_INSPECT};
     return lk_wire_answer(&result, 0, answer);
 }
