@@ -16,6 +16,9 @@ LT_INIT
 AC_SUBST([LK_REQUIRES], ['hiredis >= 0.14.1 glib-2.0 >= 2.68 openssl >= 3.0'])
 PKG_CHECK_MODULES([DEPS], [$LK_REQUIRES])
 PKG_CHECK_MODULES([GTEST], [gtest], [have_gtest=yes], [have_gtest=no])
+AC_LANG_PUSH([C++])
+AC_COMPILE_IFELSE([AC_LANG_PROGRAM], [], [have_gtest=no])
+AC_LANG_POP([C++])
 AM_CONDITIONAL([HAVE_GTEST], [test "$have_gtest" = yes])
 AM_CONDITIONAL([WITH_ASAN], [echo "$CFLAGS" | grep -q -e -fsanitize=address])
 
